@@ -1,0 +1,172 @@
+//! A definition, compiled: the steps, their order and the user's closures with their types erased.
+
+use std::any::Any;
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use uuid::Uuid;
+
+use crate::guard::guard;
+use crate::id::{DefinitionId, StepId};
+use crate::state::State;
+use crate::{Definition, Retry, Saga, Steps};
+
+/// A compiled saga.
+pub struct Graph {
+    pub(crate) id: DefinitionId,
+    /// Every step, by [`StepId`].
+    pub(crate) steps: Vec<Step>,
+    /// The outermost sequence, which ends with [`Kind::Finish`].
+    pub(crate) root: Vec<StepId>,
+    /// How each slot is read.
+    pub(crate) readers: Vec<Reader>,
+    /// How long after its start a saga that has not sent its pivot rolls back.
+    pub(crate) deadline: Option<Duration>,
+    pub(crate) pivot: Option<StepId>,
+    pub(crate) check_input: Validator,
+    /// A hash of the steps' kinds, names and order, by which a stored state is matched to them.
+    pub(crate) shape: u32,
+}
+
+/// The mistakes in a definition.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("saga {saga:?} is not valid: {}", .mistakes.join("; "))]
+pub struct DefinitionError {
+    /// [`Saga::NAME`].
+    pub saga: &'static str,
+    /// Each mistake, in words.
+    pub mistakes: Vec<String>,
+}
+
+impl Graph {
+    /// Compiles `S`.
+    pub fn of<S: Saga>() -> Result<Self, DefinitionError> {
+        Self::define(S::define)
+    }
+
+    /// Compiles steps that `define` lays out, in place of [`Saga::define`].
+    pub fn define<S: Saga>(
+        define: impl FnOnce(Steps<S>) -> Definition<S>,
+    ) -> Result<Self, DefinitionError> {
+        guard(|| Ok(define(Steps::new()).compiled))
+            .unwrap_or_else(|panic| Err(vec![panic]))
+            .map_err(|mistakes| DefinitionError { saga: S::NAME, mistakes })
+    }
+
+    /// Its name and version.
+    pub fn id(&self) -> &DefinitionId {
+        &self.id
+    }
+
+    /// Every step that sends commands.
+    pub fn calls(&self) -> impl Iterator<Item = (StepId, &Call)> {
+        (0..).zip(&self.steps).filter_map(|(id, step)| Some((id, step.call()?)))
+    }
+
+    /// The names of the signals that it waits for.
+    pub fn signals(&self) -> impl Iterator<Item = &str> {
+        let waits = self.steps.iter().filter(|step| matches!(step.kind, Kind::Wait { .. }));
+        waits.map(|step| &*step.name)
+    }
+
+    pub(crate) fn step(&self, id: StepId) -> &Step {
+        &self.steps[usize::from(id)]
+    }
+
+    pub(crate) fn hash_shape(&self) -> u32 {
+        let mut text = format!("{:?}", self.root);
+        for Step { name, kind } in &self.steps {
+            let _ = match kind {
+                Kind::Call(call) => {
+                    let undoable = call.undo.is_some();
+                    write!(text, "call {name} {} {undoable} {};", call.role as u8, call.fans_out)
+                }
+                Kind::Check(_) => write!(text, "check;"),
+                Kind::When { body, .. } => write!(text, "when {body:?};"),
+                Kind::Join(branches) => write!(text, "join {branches:?};"),
+                Kind::Wait { .. } => write!(text, "wait {name};"),
+                Kind::Finish(_) => write!(text, "finish;"),
+            };
+        }
+        Uuid::new_v5(&Uuid::nil(), text.as_bytes()).as_fields().0
+    }
+}
+
+pub(crate) struct Step {
+    pub(crate) name: Arc<str>,
+    pub(crate) kind: Kind,
+}
+
+impl Step {
+    pub(crate) fn call(&self) -> Option<&Call> {
+        if let Kind::Call(call) = &self.kind { Some(call) } else { None }
+    }
+}
+
+pub(crate) enum Kind {
+    Call(Call),
+    /// Gives the saga's rejection, if the check fails.
+    Check(Closure<Option<Bytes>>),
+    When {
+        condition: Closure<bool>,
+        body: Vec<StepId>,
+    },
+    Join(Vec<Vec<StepId>>),
+    Wait {
+        timeout: Duration,
+        check_signal: Validator,
+    },
+    /// Gives the output.
+    Finish(Closure<Bytes>),
+}
+
+/// A step that sends commands.
+pub struct Call {
+    /// The command's wire name.
+    pub name: Arc<str>,
+    /// Who handles it.
+    pub participant: Arc<str>,
+    /// The undo's wire name, if the command has one.
+    pub undo: Option<Arc<str>>,
+    /// What its failure means for the saga.
+    pub role: Role,
+    /// Whether it sends a command for each of several items.
+    pub fans_out: bool,
+    /// The most commands, or undos, that are out at once.
+    pub(crate) in_flight: usize,
+    pub(crate) timeout: Duration,
+    pub(crate) retry: Retry,
+    pub(crate) commands: Closure<Vec<Bytes>>,
+    pub(crate) check_reply: Validator,
+    /// Turns the command's rejection into the saga's.
+    pub(crate) convert_rejection: fn(&Bytes) -> Result<Bytes, String>,
+}
+
+/// The part that a command plays in its saga.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It may be given up on, and is undone in a rollback.
+    Ordinary = 0,
+    /// Its answer decides whether the saga goes through.
+    Pivot = 1,
+    /// It follows the pivot, and must succeed.
+    Ensure = 2,
+    /// It is sent when a rollback gets back to it, and must succeed.
+    OnRollback = 3,
+}
+
+/// What a user's closure can read.
+#[derive(Clone, Copy)]
+pub(crate) struct Facts<'a> {
+    pub(crate) state: &'a State,
+    pub(crate) readers: &'a [Reader],
+}
+
+/// A user's closure. Its error is a panic, or a payload that could not be read or written.
+pub(crate) type Closure<T> = Box<dyn Fn(Facts<'_>) -> Result<T, String> + Send + Sync>;
+/// Decodes the value of one slot.
+pub(crate) type Reader = Closure<Box<dyn Any>>;
+/// Whether a payload can be read as its type.
+pub(crate) type Validator = fn(&[u8]) -> Result<(), String>;

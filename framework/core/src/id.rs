@@ -1,0 +1,142 @@
+//! What names a definition, a saga, a run of it and a call to a participant.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::limits::{self, TooLarge};
+
+/// One version of a kind of saga.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DefinitionId {
+    /// [`Saga::NAME`](crate::Saga::NAME).
+    pub name: Arc<str>,
+    /// [`Saga::VERSION`](crate::Saga::VERSION).
+    pub version: u32,
+}
+
+impl fmt::Display for DefinitionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.v{}", self.name, self.version)
+    }
+}
+
+/// A hash of a saga's name and key, the same in every version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SagaId(pub Uuid);
+
+/// One saga.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SagaRef {
+    /// Derived from the name and the key.
+    pub id: SagaId,
+    /// The definition that it runs on.
+    pub definition: DefinitionId,
+    /// The caller's name for it, such as an order number.
+    pub key: Arc<str>,
+}
+
+/// A text cannot be a saga's key.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyError {
+    /// It is empty.
+    #[error("the key is empty")]
+    Empty,
+    /// It holds U+0000.
+    #[error("the key holds a NUL character, which databases do not take as text")]
+    Nul,
+    /// It is too long.
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
+}
+
+/// Whether `key` can be a saga's key.
+pub fn check_key(key: &str) -> Result<(), KeyError> {
+    limits::check("the key", key.len(), "bytes", limits::KEY)?;
+    match key {
+        "" => Err(KeyError::Empty),
+        _ if key.contains('\0') => Err(KeyError::Nul),
+        _ => Ok(()),
+    }
+}
+
+impl SagaRef {
+    /// The saga of `definition` that has `key`.
+    pub fn new(definition: DefinitionId, key: &str) -> Result<Self, KeyError> {
+        check_key(key)?;
+        let name = [definition.name.as_bytes(), b"/", key.as_bytes()].concat();
+        Ok(Self { id: SagaId(Uuid::new_v5(&Uuid::nil(), &name)), definition, key: key.into() })
+    }
+}
+
+impl fmt::Display for SagaRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.definition.name, self.key)
+    }
+}
+
+/// Minted at a start, so that a key used again meets none of the old saga's messages or rows.
+/// It is a version 7 UUID, which tells when the saga started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RunId(pub Uuid);
+
+/// A step's place in its graph.
+pub type StepId = u16;
+
+/// One command of one step, or its undo.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CallKey {
+    /// The step.
+    pub step: StepId,
+    /// Whether this is the undo.
+    pub undo: bool,
+    /// The index in a fan-out; otherwise 0.
+    pub item: u32,
+}
+
+/// A call in one run. As text it is the message id and the idempotency key of every attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId {
+    /// The run.
+    pub run: RunId,
+    /// The call in that run.
+    pub key: CallKey,
+}
+
+impl CallId {
+    /// The id of the command, whether this is the command or its undo.
+    pub fn command(self) -> Self {
+        Self { key: CallKey { undo: false, ..self.key }, ..self }
+    }
+}
+
+impl fmt::Display for CallId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let CallKey { step, item, undo } = self.key;
+        write!(f, "{}.{step}.{item}{}", self.run.0, if undo { ".undo" } else { "" })
+    }
+}
+
+impl FromStr for CallId {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (text, undo) = text.strip_suffix(".undo").map_or((text, false), |rest| (rest, true));
+        let (run, rest) = text.split_once('.').ok_or(())?;
+        let (step, item) = rest.split_once('.').ok_or(())?;
+        let (step, item) = (step.parse().map_err(drop)?, item.parse().map_err(drop)?);
+        Ok(Self { run: RunId(run.parse().map_err(drop)?), key: CallKey { step, undo, item } })
+    }
+}
+
+/// Whether `name` is safe as one segment of a queue, topic or routing key.
+pub fn check_name(what: &str, name: &str) -> Result<(), String> {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if plain && (1..=limits::NAME).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(format!("{what} {name:?} must be 1 to {} ASCII letters, digits, `-` or `_`", limits::NAME))
+}

@@ -1,0 +1,35 @@
+//! The part of Amends that does no I/O and reads no clock.
+//!
+//! A crate that only defines sagas and their contracts needs nothing else. A [`Saga`] is written
+//! with [`Steps`] and compiles to a [`graph::Graph`], which the pure [`machine`] runs.
+
+mod builder;
+mod contract;
+mod history;
+mod outcome;
+mod retry;
+mod time;
+
+pub mod graph;
+pub mod guard;
+pub mod id;
+pub mod inbox;
+pub mod json;
+pub mod limits;
+pub mod machine;
+pub mod message;
+pub mod state;
+pub mod wire;
+
+pub use builder::{AfterPivot, BeforePivot, Definition, Scope, Slot, StepOptions, Steps};
+pub use contract::{Command, Data, Never, Permanent, ReadOnly, Saga, Signal, Undoable};
+pub use history::{Happening, HistoryEntry};
+pub use outcome::{Cause, Outcome, Status};
+pub use retry::Retry;
+pub use time::Timestamp;
+
+/// The traits by which the compiler checks a definition. All are implemented for you.
+pub mod bounds {
+    pub use crate::builder::{CanRollBack, Conditional, PastPivot};
+    pub use crate::contract::{Effect, NeverRejected, Rejection, RejectsAs, Reversible};
+}

@@ -1,0 +1,174 @@
+//! The state machine: from a graph, a state, an input and the time, to a new state and the
+//! requests to send. It is pure, so the orchestrator and the simulator run the same one.
+
+mod answers;
+mod calls;
+mod control;
+mod forward;
+mod rollback;
+mod timers;
+
+use bytes::Bytes;
+
+pub use self::timers::next_timer;
+use crate::graph::{Closure, Facts, Graph};
+use crate::id::{CallKey, RunId, SagaRef, StepId};
+use crate::message::{Request, Response, SentSignal};
+use crate::state::{Fact, Note, Progress, State};
+use crate::{Timestamp, json, limits};
+
+/// Something that happens to a saga.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    /// Someone starts it, with this input: for the first time, or again.
+    Start(Bytes),
+    /// A participant answers.
+    Response(Response),
+    /// A signal comes.
+    Signal(SentSignal),
+    /// A client cancels it, for this reason.
+    Cancel(String),
+    /// A client resumes it.
+    Resume,
+    /// Time has passed.
+    Tick {
+        /// Timers due by then fire. The responses that were waiting by then have been heard.
+        as_of: Timestamp,
+        /// Since when commands and responses have been able to get through.
+        calm_since: Timestamp,
+    },
+    /// The broker took this attempt only now, so its clock starts again.
+    Confirmed(CallKey, u32),
+    /// Requests may have been lost on their way to the broker. They are sent again, at no cost.
+    Recover,
+}
+
+/// What a transition asks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Actions {
+    /// To be sent once the state is durable.
+    pub requests: Vec<Request>,
+    /// What to tell whoever gave the input, once the state is durable.
+    pub verdict: Result<(), Refusal>,
+}
+
+/// Why a saga did not take an input.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The key is taken.
+    #[error("it was already started with another input; use another key")]
+    OtherInput,
+    /// It is too late to cancel.
+    #[error("it is past the point at which it can roll back")]
+    PastPivot,
+    /// It is too late to signal.
+    #[error("it is no longer waiting for any signal")]
+    NotWaiting,
+    /// The definition has no wait for this signal.
+    #[error("its definition has no wait for the signal {0:?}")]
+    UnknownSignal(String),
+    /// It holds too many signals that no wait has taken.
+    #[error("it already keeps {} early signals, which is the limit", limits::EARLY_SIGNALS)]
+    TooManySignals,
+    /// The response answers nothing that this run has asked.
+    #[error("the response answers nothing that it has asked")]
+    NeverAsked,
+    /// A payload does not fit its contract or its limit.
+    #[error("{0}")]
+    Payload(String),
+}
+
+/// A new saga that has done nothing yet. Any input sets it going.
+pub fn create(
+    graph: &Graph,
+    saga: SagaRef,
+    run: RunId,
+    input: Bytes,
+    now: Timestamp,
+) -> Result<State, Refusal> {
+    (graph.check_input)(&input).map_err(Refusal::Payload)?;
+    let mut state = State::blank(saga, run, graph.shape, now);
+    state.record(Fact::Started { input }, now);
+    Ok(state)
+}
+
+/// Whether a start with `input` is the start that made `state`.
+pub fn check_restart(state: &State, input: &[u8]) -> Result<(), Refusal> {
+    if json::equivalent(state.input(), input) { Ok(()) } else { Err(Refusal::OtherInput) }
+}
+
+/// Applies `input` to `state`, which must [fit](State::fits) `graph`.
+pub fn step(graph: &Graph, state: &mut State, input: &Input, now: Timestamp) -> Actions {
+    let mut machine = Machine { graph, state, now, requests: Vec::new() };
+    if !machine.state.has_moved() {
+        // Even a saga that is cancelled at once passes its leading `on_rollback`.
+        machine.advance();
+    }
+    let verdict = machine.apply(input);
+    machine.advance();
+    Actions { requests: machine.requests, verdict }
+}
+
+/// One transition in progress.
+struct Machine<'a> {
+    graph: &'a Graph,
+    state: &'a mut State,
+    now: Timestamp,
+    requests: Vec<Request>,
+}
+
+impl Machine<'_> {
+    fn apply(&mut self, input: &Input) -> Result<(), Refusal> {
+        match input {
+            Input::Start(input) => check_restart(self.state, input)?,
+            Input::Response(response) => self.hear(response)?,
+            Input::Signal(signal) => self.signal(signal)?,
+            Input::Cancel(reason) => self.cancel(reason)?,
+            Input::Resume => self.resume(),
+            Input::Tick { as_of, calm_since } => self.tick(*as_of, *calm_since),
+            Input::Confirmed(call, attempt) => self.restart_clock(*call, *attempt),
+            Input::Recover => self.recover(),
+        }
+        Ok(())
+    }
+
+    /// Does all that can be done without another input.
+    fn advance(&mut self) {
+        if !self.state.has_ended() && !self.is_rolling_back() {
+            self.forward(&self.graph.root);
+        }
+        if !self.state.has_ended() && self.is_rolling_back() && self.unwind(&self.graph.root) {
+            self.record(Fact::Compensated);
+        }
+    }
+
+    fn record(&mut self, fact: Fact) {
+        self.state.record(fact, self.now);
+    }
+
+    fn is_rolling_back(&self) -> bool {
+        self.state.cause().is_some()
+    }
+
+    /// Runs a user's closure. If it fails, `step` is stuck until the saga is resumed.
+    fn evaluate<T>(&mut self, step: StepId, closure: &Closure<T>) -> Option<T> {
+        if self.state.stuck.contains_key(&step) {
+            return None;
+        }
+        let value = closure(Facts { state: self.state, readers: &self.graph.readers });
+        let stick = |error| {
+            let reason = limits::reason(&format!("{}: {error}", self.graph.step(step).name));
+            self.state.stuck.insert(step, reason.clone());
+            self.record(Fact::Noted(Note::Stalled { reason }));
+        };
+        value.map_err(stick).ok()
+    }
+}
+
+/// Whether the saga is going forward and has not sent its pivot.
+fn can_roll_back(graph: &Graph, state: &State) -> bool {
+    let pivot_sent = graph.pivot.is_some_and(|pivot| *state.progress(pivot) != Progress::Idle);
+    !pivot_sent && !state.has_ended() && state.cause().is_none()
+}

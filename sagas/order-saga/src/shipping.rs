@@ -1,0 +1,37 @@
+//! The service that sends parcels.
+
+use amends_core::{Command, Never, Permanent};
+use serde::{Deserialize, Serialize};
+
+use crate::inventory::Reservation;
+use crate::orders::Order;
+
+/// Sends what was reserved for an order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ship {
+    /// The order's id.
+    pub order: String,
+    /// What goes in the parcel.
+    pub items: Vec<Reservation>,
+}
+
+impl Command for Ship {
+    const NAME: &str = "ship";
+    const PARTICIPANT: &str = "shipping";
+    type Reply = Shipment;
+    type Rejection = Never;
+    type Effect = Permanent;
+}
+
+impl Ship {
+    pub(crate) fn new(order: &Order, items: &[Reservation]) -> Self {
+        Self { order: order.id.clone(), items: items.to_vec() }
+    }
+}
+
+/// A parcel on its way.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shipment {
+    /// Its tracking code.
+    pub tracking: String,
+}
