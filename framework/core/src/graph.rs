@@ -71,6 +71,42 @@ impl Graph {
         waits.map(|step| &*step.name)
     }
 
+    /// The command's step that has this id, if there is one.
+    pub fn call(&self, id: StepId) -> Option<&Call> {
+        self.steps.get(usize::from(id))?.call()
+    }
+
+    /// Whether the definition puts `earlier` before `later`. Of two steps in parallel branches,
+    /// neither precedes the other.
+    pub fn precedes(&self, earlier: StepId, later: StepId) -> bool {
+        self.order_in(&self.root, earlier, later).unwrap_or(false)
+    }
+
+    /// Lowers every step's attempts to `most` or 1, so that a test soon sees it given up on.
+    pub fn cap_attempts(&mut self, most: u32) {
+        for step in &mut self.steps {
+            if let Kind::Call(call) = &mut step.kind {
+                call.retry.attempts = call.retry.attempts.min(most.max(1));
+            }
+        }
+    }
+
+    /// Whether `earlier` precedes `later`, or `None` unless `sequence` holds both.
+    fn order_in(&self, sequence: &[StepId], earlier: StepId, later: StepId) -> Option<bool> {
+        let place = |step| sequence.iter().position(|&outer| self.holds(outer, step));
+        let (first, second) = (place(earlier)?, place(later)?);
+        if first != second {
+            return Some(first < second);
+        }
+        let mut inner = self.step(sequence[first]).sequences().iter();
+        inner.find_map(|sequence| self.order_in(sequence, earlier, later))
+    }
+
+    fn holds(&self, outer: StepId, step: StepId) -> bool {
+        let mut inner = self.step(outer).sequences().iter().flatten();
+        outer == step || inner.any(|&inner| self.holds(inner, step))
+    }
+
     pub(crate) fn step(&self, id: StepId) -> &Step {
         &self.steps[usize::from(id)]
     }
@@ -102,6 +138,15 @@ pub(crate) struct Step {
 impl Step {
     pub(crate) fn call(&self) -> Option<&Call> {
         if let Kind::Call(call) = &self.kind { Some(call) } else { None }
+    }
+
+    /// The sequences directly inside it.
+    fn sequences(&self) -> &[Vec<StepId>] {
+        match &self.kind {
+            Kind::When { body, .. } => std::slice::from_ref(body),
+            Kind::Join(branches) => branches,
+            _ => &[],
+        }
     }
 }
 

@@ -10,7 +10,7 @@ mod timers;
 
 use bytes::Bytes;
 
-pub use self::timers::next_timer;
+pub use self::timers::{Timer, fire, next_timer, timers};
 use crate::graph::{Closure, Facts, Graph};
 use crate::id::{CallKey, RunId, SagaRef, StepId};
 use crate::message::{Request, Response, SentSignal};

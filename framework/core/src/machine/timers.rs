@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{Machine, can_roll_back};
 use crate::graph::Graph;
-use crate::id::CallKey;
-use crate::message::Fault;
+use crate::id::{CallKey, StepId};
+use crate::message::{Fault, Request};
 use crate::state::{Phase, State};
 use crate::{Cause, Timestamp};
 
@@ -13,14 +13,47 @@ use crate::{Cause, Timestamp};
 /// restarts cannot put off a long timeout for ever.
 const LONGEST_REPRIEVE: Duration = Duration::from_mins(1);
 
-/// When the saga next needs an [`Input::Tick`](super::Input::Tick), if ever.
-pub fn next_timer(graph: &Graph, state: &State) -> Option<Timestamp> {
-    let calls = state.calls.values().filter_map(|open| match open.phase {
-        Phase::Awaiting(due) | Phase::Resting(due) => Some(due),
+/// Something that a saga does unless an input comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Timer {
+    /// It rolls back, as its deadline has passed.
+    Deadline,
+    /// It rolls back, as this wait has heard no signal.
+    Wait(StepId),
+    /// It counts the attempt that is out as failed.
+    Timeout(CallKey),
+    /// It ends a rest with the next attempt.
+    Rest(CallKey),
+}
+
+/// Every timer that is set, with the time at which it is due.
+pub fn timers(graph: &Graph, state: &State) -> impl Iterator<Item = (Timer, Timestamp)> {
+    let deadline = deadline(graph, state).map(|due| (Timer::Deadline, due));
+    let waits = state.waits().filter(|_| can_roll_back(graph, state));
+    let calls = state.calls.iter().filter_map(|(&key, open)| match open.phase {
+        Phase::Awaiting(due) => Some((Timer::Timeout(key), due)),
+        Phase::Resting(due) => Some((Timer::Rest(key), due)),
         Phase::Parked => None,
     });
-    let waits = state.waits().filter(|_| can_roll_back(graph, state)).map(|(_, until)| until);
-    calls.chain(waits).chain(deadline(graph, state)).min()
+    deadline.into_iter().chain(waits.map(|(step, due)| (Timer::Wait(step), due))).chain(calls)
+}
+
+/// When the saga next needs an [`Input::Tick`](super::Input::Tick), if ever.
+pub fn next_timer(graph: &Graph, state: &State) -> Option<Timestamp> {
+    timers(graph, state).map(|(_, due)| due).min()
+}
+
+/// Fires `timer` alone, if it is set, whether or not it is due, and gives the requests to send.
+///
+/// With this a model checker can try timers in every order while its clock stands still.
+pub fn fire(graph: &Graph, state: &mut State, timer: Timer, now: Timestamp) -> Vec<Request> {
+    let is_set = timers(graph, state).any(|(set, _)| set == timer);
+    let mut machine = Machine { graph, state, now, requests: Vec::new() };
+    if is_set {
+        machine.expire(timer);
+        machine.advance();
+    }
+    machine.requests
 }
 
 /// The saga's deadline, while it can still act on it.
@@ -31,31 +64,38 @@ pub(super) fn deadline(graph: &Graph, state: &State) -> Option<Timestamp> {
 
 impl Machine<'_> {
     pub(super) fn tick(&mut self, as_of: Timestamp, calm_since: Timestamp) {
-        if deadline(self.graph, self.state).is_some_and(|deadline| deadline <= as_of) {
-            self.roll_back(Cause::TimedOut { step: None });
-        }
-        let overdue = self.state.waits().find(|(_, until)| *until <= as_of);
-        if let Some((step, _)) = overdue {
-            self.roll_back(Cause::TimedOut { step: Some(self.graph.step(step).name.to_string()) });
-        }
-        for key in self.state.calls.keys().copied().collect::<Vec<_>>() {
-            // Giving up on one call may have closed this one.
-            let Some(open) = self.state.calls.get(&key) else { continue };
-            match open.phase {
-                Phase::Resting(due) if due <= as_of => self.attempt(key, open.clone()),
-                Phase::Awaiting(due) if due <= as_of => self.time_out(key, as_of, calm_since),
-                _ => {}
+        let due = timers(self.graph, self.state).filter(|(_, due)| *due <= as_of);
+        for (timer, _) in due.collect::<Vec<_>>() {
+            if let Timer::Timeout(key) = timer
+                && let Some(call) = self.graph.step(key.step).call()
+                && let fair = calm_since + call.timeout.min(LONGEST_REPRIEVE)
+                && fair > as_of
+            {
+                self.await_until(key, fair);
+            } else {
+                self.expire(timer);
             }
         }
     }
 
-    fn time_out(&mut self, key: CallKey, as_of: Timestamp, calm_since: Timestamp) {
-        let Some(call) = self.graph.step(key.step).call() else { return };
-        let fair = calm_since + call.timeout.min(LONGEST_REPRIEVE);
-        if fair > as_of {
-            self.await_until(key, fair);
-        } else {
-            self.set_back(key, call, &Fault::timed_out(call.timeout));
+    /// An earlier timer of the same tick may have closed this one's call, which is then left alone.
+    fn expire(&mut self, timer: Timer) {
+        match timer {
+            Timer::Deadline => self.roll_back(Cause::TimedOut { step: None }),
+            Timer::Wait(step) => {
+                let step = Some(self.graph.step(step).name.to_string());
+                self.roll_back(Cause::TimedOut { step });
+            }
+            Timer::Timeout(key) => {
+                if let Some(call) = self.graph.step(key.step).call() {
+                    self.set_back(key, call, &Fault::timed_out(call.timeout));
+                }
+            }
+            Timer::Rest(key) => {
+                if let Some(open) = self.state.calls.get(&key) {
+                    self.attempt(key, open.clone());
+                }
+            }
         }
     }
 
