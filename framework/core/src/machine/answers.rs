@@ -13,7 +13,7 @@ use crate::{Cause, limits};
 impl Machine<'_> {
     pub(super) fn hear(&mut self, response: &Response) -> Result<(), Refusal> {
         let key = response.call.key;
-        let call = self.graph.steps.get(usize::from(key.step)).and_then(|step| step.call());
+        let call = self.graph.call(key.step);
         let (Some(call), Progress::Calling(items)) = (call, self.state.progress(key.step)) else {
             return Err(Refusal::NeverAsked);
         };
@@ -24,16 +24,19 @@ impl Machine<'_> {
         // A duplicate, or too late: the undo of an abandoned command deals with its effect.
         let Some(open) = self.state.calls.get(&key) else { return Ok(()) };
 
-        if let Answer::Failed(fault) = &response.answer {
-            if response.attempt == open.attempt && matches!(open.phase, Phase::Awaiting(_)) {
-                self.set_back(key, call, fault);
-            }
-            return Ok(());
+        // A setback counts once, and only against the attempt that is out.
+        let counts = response.attempt == open.attempt && matches!(open.phase, Phase::Awaiting(_));
+        let (fault, verdict) = match &response.answer {
+            Answer::Failed(fault) => (fault.clone(), Ok(())),
+            answer => match self.settle(key, call, items, answer) {
+                Ok(()) => return Ok(()),
+                Err(reason) => (Fault::bug(&reason), Err(Refusal::Payload(reason))),
+            },
+        };
+        if counts {
+            self.set_back(key, call, &fault);
         }
-        self.settle(key, call, items, &response.answer).map_err(|reason| {
-            self.set_back(key, call, &Fault::bug(&reason));
-            Refusal::Payload(reason)
-        })
+        verdict
     }
 
     /// Closes the call, whichever attempt was answered, unless the answer breaks the contract.
