@@ -15,7 +15,7 @@ use uuid::Uuid;
 pub use self::codec::{Chunk, Saved, StateError, Stored};
 pub(crate) use self::journal::{Fact, Note};
 use crate::contract::Rejection;
-use crate::graph::Graph;
+use crate::graph::{Graph, Kind, Role};
 use crate::id::{CallKey, RunId, SagaRef, StepId};
 use crate::json::{self, PayloadError};
 use crate::message::SentSignal;
@@ -77,6 +77,19 @@ pub(crate) enum Progress {
     /// A wait, until this time.
     Waiting(Timestamp),
     Heard(Bytes),
+}
+
+impl Progress {
+    fn suits(&self, kind: &Kind) -> bool {
+        match (self, kind) {
+            (Self::Decided(_), Kind::Call(call)) => call.role == Role::OnRollback,
+            (Self::Idle, _)
+            | (Self::Decided(_), Kind::Check(_) | Kind::When { .. })
+            | (Self::Calling(_), Kind::Call(_))
+            | (Self::Waiting(_) | Self::Heard(_), Kind::Wait { .. }) => true,
+            _ => false,
+        }
+    }
 }
 
 /// The commands of one step. They are sent in order.
@@ -149,9 +162,13 @@ impl State {
         &self.known.input
     }
 
-    /// Whether it started on steps laid out as those of `graph` are.
+    /// Whether it started on steps laid out as those of `graph` are, and records only what they
+    /// can do. A damaged state may decode and yet not fit.
     pub fn fits(&self, graph: &Graph) -> bool {
+        let mut steps = self.known.steps.iter().zip(&graph.steps);
         self.shape == graph.shape
+            && self.known.steps.len() <= graph.steps.len()
+            && steps.all(|(progress, step)| progress.suits(&step.kind))
     }
 
     /// Whether it has changed since it was loaded or saved.
