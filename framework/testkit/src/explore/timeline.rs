@@ -1,0 +1,86 @@
+//! Plays one timeline, and tells it in words.
+
+use amends_core::machine::Timer;
+use amends_core::message::Answer;
+
+use super::Counterexample;
+use super::model::{Model, Node};
+use super::moves::{Action, Move};
+use crate::world::Parcel;
+use crate::{Mishap, Violation, World};
+
+/// The timeline that `choices` make, if it breaks a rule.
+pub(super) fn replay(model: &Model, choices: &[usize]) -> Option<Counterexample> {
+    let mut timeline = Vec::new();
+    let violation = play(model, choices, &mut timeline).err()?;
+    let replay: Vec<_> = choices[..timeline.len()].iter().map(usize::to_string).collect();
+    Some(Counterexample { violation, timeline, replay: replay.join(" ") })
+}
+
+fn play(model: &Model, choices: &[usize], timeline: &mut Vec<String>) -> Result<(), Violation> {
+    let mut node = model.root()?;
+    for &choice in choices {
+        let Some(&step) = model.moves(&node).get(choice) else {
+            panic!("the replay line is from another saga or set-up: it fits only {timeline:#?}");
+        };
+        let (mut line, before) = (describe(model, &node, step), node.world.status());
+        let played = model.play(&mut node, step);
+        if node.world.status() != before {
+            line = format!("{line}; the saga is {}", node.world.status());
+        }
+        timeline.push(line);
+        played.and_then(|()| model.check(&node))?;
+    }
+    Ok(())
+}
+
+fn describe(model: &Model, node: &Node, step: Move) -> String {
+    let world = &node.world;
+    let message = |index: usize| message(world, &world.in_transit[index]);
+    let what = match step.action {
+        Action::Deliver(index) => format!("{} arrives", message(index)),
+        Action::Duplicate(index) => format!("{} arrives, and will again", message(index)),
+        Action::Reject(index) => format!("{} arrives, and meets a rejection", message(index)),
+        Action::Spoil(index, mishap) => format!("{} {}", message(index), fate(mishap)),
+        Action::Signal { signal, choice, again } => {
+            let signal = &model.signals[signal][choice];
+            let body = String::from_utf8_lossy(&signal.body);
+            let again = if again { ", and will again" } else { "" };
+            format!("the signal {} {body} arrives{again}", signal.name)
+        }
+        Action::Fire(Timer::Deadline) => "the deadline passes".into(),
+        Action::Fire(Timer::Wait(_)) => "a wait for a signal times out".into(),
+        Action::Fire(Timer::Timeout(key)) => format!("{} times out", world.name(key)),
+        Action::Fire(Timer::Rest(key)) => format!("{} is sent again", world.name(key)),
+        Action::Restart { losing: false } => "the orchestrator restarts".into(),
+        Action::Restart { losing: true } => "the orchestrator restarts, losing requests".into(),
+        Action::Cancel => "a client cancels".into(),
+        Action::Resume => "a client resumes".into(),
+    };
+    if step.is_fault { format!("fault: {what}") } else { what }
+}
+
+fn message(world: &World, parcel: &Parcel) -> String {
+    let (kind, attempt) = match parcel {
+        Parcel::Request(request) => ("", request.attempt),
+        Parcel::Response(response) => match response.answer {
+            Answer::Replied(_) => ("the reply to ", response.attempt),
+            Answer::Rejected(_) => ("the rejection of ", response.attempt),
+            Answer::Undone => ("the confirmation of ", response.attempt),
+            Answer::Failed(_) => ("the failure report of ", response.attempt),
+        },
+    };
+    let attempt = if attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
+    format!("{kind}{}{attempt}", world.name(parcel.key()))
+}
+
+fn fate(mishap: Mishap) -> &'static str {
+    match mishap {
+        Mishap::Lost => "is lost",
+        Mishap::AnswerLost => "arrives, and its answer is lost",
+        Mishap::Transient => "meets a transient error",
+        Mishap::Bug => "meets a bug",
+        Mishap::Interrupted => "is begun, and fails before it takes effect",
+        Mishap::InDoubt => "takes effect, but is left in doubt",
+    }
+}

@@ -1,0 +1,50 @@
+//! What a test or an invariant can ask of a world.
+
+use amends_core::id::CallKey;
+use amends_core::{Command, Outcome, Saga, Status, json};
+
+use super::{Account, World};
+
+impl World {
+    /// Where the saga stands.
+    pub fn status(&self) -> Status {
+        self.orchestrator.state.status()
+    }
+
+    /// How the saga, which must be an `S`, has ended, if it has.
+    pub fn outcome<S: Saga>(&self) -> Option<Outcome<S>> {
+        let outcome = self.orchestrator.state.ending()?.decode();
+        Some(outcome.unwrap_or_else(|error| panic!("not an outcome of {}: {error}", S::NAME)))
+    }
+
+    /// Each `C` that was sent, once however many attempts it took, by step and item.
+    pub fn sent<C: Command>(&self) -> Vec<C> {
+        self.commands(|_| true)
+    }
+
+    /// Each `C` that took effect and is not undone, whether or not the saga knows.
+    pub fn in_effect<C: Command>(&self) -> Vec<C> {
+        self.commands(Account::is_in_effect)
+    }
+
+    /// Each `C` that took effect and was undone.
+    pub fn undone<C: Command>(&self) -> Vec<C> {
+        self.commands(|account| account.undone > 0)
+    }
+
+    /// The wire name of a command or an undo, with its item if it is one of a fan-out.
+    pub(crate) fn name(&self, key: CallKey) -> String {
+        let call = self.call(key);
+        let name = call.undo.as_ref().filter(|_| key.undo).unwrap_or(&call.name);
+        if call.fans_out { format!("{name}[{}]", key.item) } else { name.to_string() }
+    }
+
+    fn commands<C: Command>(&self, wanted: impl Fn(&Account) -> bool) -> Vec<C> {
+        let decode = |account: &Account| {
+            json::decode("the command", &account.command)
+                .unwrap_or_else(|error| panic!("{}: {error}", C::NAME))
+        };
+        let accounts = self.ledger.accounts().filter(|(key, _)| *self.call(*key).name == *C::NAME);
+        accounts.map(|(_, account)| account).filter(|account| wanted(account)).map(decode).collect()
+    }
+}
