@@ -1,1 +1,50 @@
-//! x
+//! Sagas in typed Rust, run by an orchestrator inside your own service.
+//!
+//! Describe each [`Command`], lay out the [`Saga`] with [`Steps`], write a [`Handle`] and an
+//! [`Undo`] for each command, and start it all with [`Amends::builder`]. The README has a whole
+//! program.
+//!
+//! | Feature | Default | What it adds |
+//! |---|---|---|
+//! | `sqlite` | yes | `sqlite://` stores, and SQLite pools for handlers |
+//! | `postgres` | no | `postgres://` stores, and Postgres pools for handlers |
+//! | `rabbitmq` | no | `amqp://` brokers |
+//! | `tls` | yes | TLS to both, with rustls |
+
+mod broker;
+mod builder;
+mod running;
+mod wiring;
+
+pub use amends_core::id::{KeyError, SagaRef};
+pub use amends_core::json::PayloadError;
+pub use amends_core::machine::Refusal;
+pub use amends_core::{
+    AfterPivot, BeforePivot, Cause, Command, Data, Definition, Happening, HistoryEntry, Never,
+    Outcome, Permanent, ReadOnly, Retry, Saga, Scope, Signal, Slot, Status, StepOptions, Steps,
+    Timestamp, Undoable, limits,
+};
+pub use amends_runtime::participant::{
+    Context, Failure, Handle, Lookup, NoInbox, Outside, Participant, Recall, Transactional, Undo,
+};
+pub use amends_runtime::port::DeadLetter;
+pub use amends_runtime::{Client, Error, SetupError, Started};
+pub use amends_sql::{Backend, Outbox};
+pub use broker::Broker;
+pub use builder::Builder;
+pub use running::Amends;
+pub use sqlx;
+
+/// What it takes to write another store or transport.
+pub mod port {
+    pub use amends_core::{id, message, state, wire};
+    pub use amends_runtime::InProcess;
+    pub use amends_runtime::port::*;
+    pub use amends_sql::SqlStore;
+}
+
+/// Checks that a saga could start with this key and input, without starting it.
+pub fn check_start<S: Saga>(key: &str, input: &S::Input) -> Result<(), Error> {
+    amends_core::id::check_key(key)?;
+    Ok(amends_core::json::encode("the input", input).map(drop)?)
+}

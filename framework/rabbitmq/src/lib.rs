@@ -1,1 +1,126 @@
-//! x
+//! RabbitMQ for Amends: direct exchanges, quorum queues, confirms and a dead-letter queue.
+//!
+//! lapin's own recovery is off, because it covers neither a channel that the broker closes nor an
+//! outage of any length. The publisher and each consumer reconnect by themselves, without end.
+
+mod codec;
+mod consumer;
+mod endpoint;
+mod health;
+mod link;
+mod publisher;
+mod topology;
+
+use std::sync::Arc;
+
+use amends_core::message::{Address, Message};
+use amends_runtime::port::{Confirm, DeadLetter, Namespace, PortError, Subscription, Transport};
+use amends_runtime::{Crew, KeepAlive, SetupError};
+use async_trait::async_trait;
+use lapin::options::BasicGetOptions;
+use tokio::time::Instant;
+
+use crate::consumer::Consumer;
+use crate::endpoint::Endpoint;
+use crate::health::Health;
+use crate::link::{Link, close, in_time};
+use crate::publisher::{Outgoing, Publisher};
+use crate::topology::Topology;
+
+/// Who makes the exchanges and queues.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Provision {
+    /// Amends declares whatever it sends to or reads from.
+    #[default]
+    Declare,
+    /// An operator does, and Amends only checks them.
+    Verify,
+}
+
+/// The transport.
+pub struct RabbitMq {
+    broker: Arc<Broker>,
+    publisher: Publisher,
+    consumers: Crew,
+    publishers: Crew,
+    _keep_alive: KeepAlive,
+}
+
+/// What the publisher and the consumers share.
+struct Broker {
+    /// A broker that is short of memory or disk stops reading a connection that publishes. The
+    /// consumers have their own, so that their acknowledgements can relieve it.
+    publishing: Link,
+    consuming: Link,
+    topology: Topology,
+    health: Health,
+}
+
+impl RabbitMq {
+    /// Connects to `amqp://…` or `amqps://…`, and makes sure of the exchanges and the dead-letter queue.
+    pub async fn connect(
+        url: &str,
+        namespace: &Namespace,
+        provision: Provision,
+    ) -> Result<Self, SetupError> {
+        let endpoint = Endpoint::parse(url).map_err(SetupError::Misconfigured)?;
+        let broker = Arc::new(Broker {
+            publishing: Link::new(endpoint.clone(), format!("{namespace} publisher")),
+            consuming: Link::new(endpoint, format!("{namespace} consumer")),
+            topology: Topology::new(namespace.clone(), provision),
+            health: Health::default(),
+        });
+        broker.topology.ensure_common(&broker.publishing).await?;
+        let (publishers, keep_alive) = Crew::new();
+        let publisher = Publisher::start(&broker, &publishers);
+        Ok(Self {
+            broker,
+            publisher,
+            consumers: publishers.another(),
+            publishers,
+            _keep_alive: keep_alive,
+        })
+    }
+}
+
+#[async_trait]
+impl Transport for RabbitMq {
+    async fn prepare(&self, address: &Address) -> Result<(), PortError> {
+        self.broker.topology.ensure_queue(&self.broker.publishing, address).await
+    }
+
+    fn publish(&self, message: Message) -> Confirm {
+        self.publisher.publish(Outgoing::message(&message))
+    }
+
+    async fn subscribe(&self, address: &Address, prefetch: u16) -> Result<Subscription, PortError> {
+        let (broker, publisher) = (self.broker.clone(), self.publisher.clone());
+        Consumer { broker, publisher, address: address.clone(), prefetch }
+            .start(&self.consumers)
+            .await
+    }
+
+    fn healthy_since(&self) -> Option<Instant> {
+        self.broker.health.since()
+    }
+
+    async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError> {
+        let channel = self.broker.consuming.channel().await?;
+        let (queue, mut letters) = (self.broker.topology.dead_letters(), Vec::new());
+        while letters.len() < most as usize
+            && let Some(got) =
+                in_time(channel.basic_get(queue.clone(), BasicGetOptions::default())).await?
+        {
+            letters.push(codec::dead_letter(&got.delivery));
+        }
+        // None was acknowledged, so all go back.
+        close(&channel).await;
+        Ok(letters)
+    }
+
+    async fn close(&self) {
+        self.consumers.stop().await;
+        self.publishers.stop().await;
+        tokio::join!(self.broker.publishing.close(), self.broker.consuming.close());
+    }
+}

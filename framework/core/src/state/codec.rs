@@ -75,6 +75,11 @@ impl State {
             self.chunks += 1;
             Chunk { number: self.chunks - 1, bytes: std::mem::take(&mut self.tail).into() }
         });
+        Saved { head: self.save_in_head(), chunk }
+    }
+
+    /// Encodes it as a head alone, however long, for a writer that has only one statement.
+    pub fn save_in_head(&mut self) -> Bytes {
         let header = Header {
             shape: self.shape,
             started_at: self.started_at,
@@ -86,7 +91,7 @@ impl State {
         put(&mut head, &(FORMAT, header));
         head.extend_from_slice(&self.tail);
         self.changed = false;
-        Saved { head: head.into(), chunk }
+        head.into()
     }
 
     /// The history of a state that was never saved in chunks, such as a simulated one.

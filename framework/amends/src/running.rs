@@ -1,0 +1,164 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use amends_core::Saga;
+use amends_runtime::participant::Host;
+use amends_runtime::port::{DeadLetter, Namespace, Setup, Store};
+use amends_runtime::{Client, Crew, Error, KeepAlive, Orchestrator, PostRelay, Routes, SetupError};
+use amends_sql::{Backend, Outbox, SqlStore};
+use futures_util::future::join_all;
+
+use crate::builder::StoreChoice;
+use crate::{Broker, Builder, wiring};
+
+const DEFAULT_STORE: &str = "sqlite://amends.db";
+/// Inside the 30 seconds that Kubernetes allows by default.
+const DRAIN_WITHIN: Duration = Duration::from_secs(25);
+
+/// Amends, running in this process. It is cheap to clone.
+///
+/// It runs until [`shutdown`](Self::shutdown), or until it and all its clients and outboxes are
+/// dropped, which stops it as a crash would. Neither loses anything.
+#[derive(Clone)]
+#[must_use = "Amends stops when it is dropped"]
+pub struct Amends(Arc<Parts>);
+
+struct Parts {
+    setup: Setup,
+    store: Option<Arc<dyn Store>>,
+    sql_store: Option<SqlStore>,
+    routes: Arc<Routes>,
+    orchestrator: Option<Orchestrator>,
+    hosts: Crew,
+    relays: Crew,
+    keep_alive: KeepAlive,
+}
+
+impl Amends {
+    /// Begins to say what this process runs.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    pub(crate) async fn start(mut builder: Builder) -> Result<Self, SetupError> {
+        let setup =
+            Setup { namespace: Namespace::new(&builder.namespace)?, migrate: builder.migrate };
+        let graphs = wiring::check(&mut builder)?;
+        let default = (!graphs.is_empty()).then(|| StoreChoice::Url(DEFAULT_STORE.into()));
+        let (store, sql_store) = match builder.store.take().or(default) {
+            None => (None, None),
+            Some(StoreChoice::Custom(store)) => (Some(store), None),
+            Some(StoreChoice::Url(url)) => {
+                let sql_store = SqlStore::open(&url, &setup).await?;
+                (Some(sql_store.store.clone()), Some(sql_store))
+            }
+        };
+        let brokers = (builder.broker, builder.routes.into_iter().collect());
+        let routes =
+            Arc::new(connect(brokers, store.as_ref(), &setup, builder.verify_topology).await?);
+
+        let (hosts, keep_alive) = Crew::new();
+        let relays = hosts.another();
+        Host::start_all(builder.services, &setup, &routes, &hosts).await?;
+        let mut orchestrator = None;
+        if let Some(store) = store.clone().filter(|_| !graphs.is_empty()) {
+            let started = Orchestrator::start(store, routes.clone(), graphs, builder.grace, &hosts);
+            orchestrator = Some(started.await?);
+        }
+        if let Some(sql_store) = &sql_store {
+            PostRelay::start(sql_store.posts.clone(), routes.home().clone(), &relays);
+        }
+        let parts =
+            Parts { setup, store, sql_store, routes, orchestrator, hosts, relays, keep_alive };
+        Ok(Self(Arc::new(parts)))
+    }
+
+    /// The client for sagas of `S`, which this process must run.
+    pub fn client<S: Saga>(&self) -> Result<Client<S>, SetupError> {
+        let orchestrator = self.0.orchestrator.as_ref();
+        orchestrator.and_then(|it| it.client(self.0.keep_alive.clone())).ok_or_else(|| {
+            let (name, version) = (S::NAME, S::VERSION);
+            SetupError::Wiring(vec![format!(
+                "this process does not run saga {name}.v{version}; add it with `.saga::<…>()`"
+            )])
+        })
+    }
+
+    /// Opens the outbox in the database of `pool`, and relays from it from now on. Call it once
+    /// for each database, at start-up, so that what an earlier run left there is relayed too.
+    pub async fn outbox<DB: Backend>(
+        &self,
+        pool: &sqlx::Pool<DB>,
+    ) -> Result<Outbox<DB>, SetupError> {
+        let Parts { setup, sql_store, routes, relays, keep_alive, .. } = &*self.0;
+        let crew = (relays, keep_alive.clone());
+        Outbox::open(pool.clone(), setup, sql_store.clone(), routes.home().clone(), crew).await
+    }
+
+    /// The oldest messages that could have no effect, up to `most` from each broker.
+    pub async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, Error> {
+        let mut letters = Vec::new();
+        for transport in self.0.routes.all() {
+            letters.extend(transport.dead_letters(most).await?);
+        }
+        Ok(letters)
+    }
+
+    /// Takes no more work, lets running handlers finish, commits and acknowledges what is in hand,
+    /// and closes its connections. Sagas go on at another replica, or at the next start. After 25
+    /// seconds it stops waiting.
+    pub async fn shutdown(&self) {
+        if tokio::time::timeout(DRAIN_WITHIN, self.drain()).await.is_err() {
+            tracing::warn!(
+                "Amends did not drain in {DRAIN_WITHIN:?}; the rest is left to recovery"
+            );
+        }
+        self.0.keep_alive.abort();
+    }
+
+    /// The hosts stop before the orchestrator, which their last responses may have to reach.
+    async fn drain(&self) {
+        let Parts { store, routes, orchestrator, hosts, relays, .. } = &*self.0;
+        relays.stop().await;
+        join_all(orchestrator.iter().map(Orchestrator::wind_down)).await;
+        hosts.stop().await;
+        join_all(orchestrator.iter().map(Orchestrator::stop)).await;
+        join_all(routes.all().iter().map(|transport| transport.close())).await;
+        join_all(store.iter().map(|store| store.close())).await;
+    }
+}
+
+impl std::fmt::Debug for Amends {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Amends").field("namespace", &self.0.setup.namespace).finish_non_exhaustive()
+    }
+}
+
+/// Connects to each broker once, however many routes name it.
+async fn connect(
+    (default, routes): (Broker, Vec<(String, Broker)>),
+    store: Option<&Arc<dyn Store>>,
+    setup: &Setup,
+    verify_topology: bool,
+) -> Result<Routes, SetupError> {
+    let mut brokers = vec![&default];
+    for (_, broker) in &routes {
+        if !brokers.contains(&broker) {
+            brokers.push(broker);
+        }
+    }
+    brokers.sort_by_key(|broker| **broker == Broker::InProcess);
+    let mut transports = Vec::new();
+    for broker in &brokers {
+        transports.push(broker.connect(store, setup, verify_topology).await?);
+    }
+    let transport =
+        |broker| transports[brokers.iter().take_while(|it| **it != broker).count()].clone();
+    let by_participant: HashMap<_, _> = routes
+        .iter()
+        .map(|(participant, broker)| (participant.clone(), transport(broker)))
+        .collect();
+    let default = transport(&default);
+    Ok(Routes::new(transports, default, by_participant))
+}

@@ -1,0 +1,50 @@
+//! Checks that the parts of a [`Builder`] fit together, before anything is connected.
+
+use std::collections::BTreeSet;
+
+use amends_core::graph::Graph;
+use amends_runtime::SetupError;
+
+use crate::{Broker, Builder};
+
+/// Takes the compiled sagas out of `builder`, or lists every mistake in it.
+pub(crate) fn check(builder: &mut Builder) -> Result<Vec<Graph>, SetupError> {
+    let (mut graphs, mut mistakes) = (Vec::<Graph>::new(), Vec::new());
+    for saga in builder.sagas.drain(..) {
+        match saga {
+            Ok(graph) if graphs.iter().any(|other| other.id() == graph.id()) => {
+                mistakes.push(format!("saga {} is registered twice", graph.id()));
+            }
+            Ok(graph) => graphs.push(graph),
+            Err(error) => mistakes.push(error.to_string()),
+        }
+    }
+    let all_compiled = mistakes.is_empty();
+
+    let served: BTreeSet<_> = builder.services.iter().flat_map(|service| &service.served).collect();
+    let in_process =
+        |name: &str| *builder.routes.get(name).unwrap_or(&builder.broker) == Broker::InProcess;
+    let mut named: BTreeSet<&str> = served.iter().map(|(participant, _)| *participant).collect();
+    for (graph, call) in graphs.iter().flat_map(|g| g.calls().map(move |(_, call)| (g, call))) {
+        let (participant, command) = (&*call.participant, &*call.name);
+        named.insert(participant);
+        if in_process(participant) && !served.contains(&(participant, command)) {
+            mistakes.push(format!(
+                "saga {} sends {command} to {participant}, which nothing in this process serves; \
+                 add a participant that serves it, or name a broker",
+                graph.id()
+            ));
+        }
+    }
+    for name in builder.routes.keys().filter(|name| all_compiled && !named.contains(name.as_str()))
+    {
+        mistakes.push(format!("there is a route to {name:?}, which no saga or handler here names"));
+    }
+
+    let has_broker =
+        builder.routes.values().chain([&builder.broker]).any(|b| *b != Broker::InProcess);
+    if has_broker && !graphs.is_empty() && builder.store.is_none() {
+        mistakes.push("replicas that share a broker must share a store; name one".into());
+    }
+    if mistakes.is_empty() { Ok(graphs) } else { Err(SetupError::Wiring(mistakes)) }
+}

@@ -1,0 +1,197 @@
+//! Publishes whatever is waiting as one batch, and waits for all its confirms.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use amends_core::limits;
+use amends_core::message::{Address, Message};
+use amends_runtime::Crew;
+use amends_runtime::port::{Confirm, PortError};
+use bytes::Bytes;
+use futures_util::future::join_all;
+use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
+use lapin::{BasicProperties, Channel, Confirmation};
+use tokio::sync::{Mutex, mpsc, oneshot};
+
+use crate::link::{Mishap, PRECONDITION_FAILED, in_time};
+use crate::{Broker, codec};
+
+/// Each has one batch under way.
+const CHANNELS: usize = 4;
+const BATCH: usize = 256;
+/// A batch that takes longer than this counts as an outage, as when the broker blocks publishers.
+const SLOW: Duration = Duration::from_secs(2);
+
+pub(crate) struct Outgoing {
+    /// `None` for a dead letter.
+    pub(crate) address: Option<Address>,
+    pub(crate) properties: BasicProperties,
+    pub(crate) body: Bytes,
+}
+
+impl Outgoing {
+    pub(crate) fn message(message: &Message) -> Self {
+        let (properties, body) = codec::encode(message);
+        Self { address: Some(message.address()), properties, body }
+    }
+}
+
+type Job = (Outgoing, oneshot::Sender<Result<(), PortError>>);
+
+/// Its queue is bounded by its callers, each of whom bounds what it has unconfirmed.
+#[derive(Clone)]
+pub(crate) struct Publisher(mpsc::UnboundedSender<Job>);
+
+struct Shared {
+    broker: Arc<Broker>,
+    jobs: Mutex<mpsc::UnboundedReceiver<Job>>,
+    /// The broker's `max_message_size`, once it has named it.
+    largest: AtomicUsize,
+}
+
+impl Publisher {
+    pub(crate) fn start(broker: &Arc<Broker>, crew: &Crew) -> Self {
+        let (sender, jobs) = mpsc::unbounded_channel();
+        let (jobs, largest) = (Mutex::new(jobs), AtomicUsize::new(usize::MAX));
+        let shared = Arc::new(Shared { broker: broker.clone(), jobs, largest });
+        for _ in 0..CHANNELS {
+            crew.spawn_chore(Worker { shared: shared.clone(), channel: None }.run());
+        }
+        Self(sender)
+    }
+
+    pub(crate) fn publish(&self, outgoing: Outgoing) -> Confirm {
+        let (done, result) = oneshot::channel();
+        _ = self.0.send((outgoing, done));
+        let closed = |_| PortError::Unavailable("the RabbitMQ transport is closed".into());
+        Box::pin(async move { result.await.map_err(closed)? })
+    }
+}
+
+struct Worker {
+    shared: Arc<Shared>,
+    channel: Option<Channel>,
+}
+
+impl Worker {
+    async fn run(mut self) {
+        let mut jobs = Vec::new();
+        while self.shared.jobs.lock().await.recv_many(&mut jobs, BATCH).await > 0 {
+            let (mut batch, mut senders) = (Vec::new(), Vec::new());
+            for (outgoing, done) in jobs.drain(..).filter(|(_, done)| !done.is_closed()) {
+                let largest = self.shared.largest.load(Ordering::Relaxed);
+                if let Err(error) =
+                    limits::check("the message", outgoing.body.len(), "bytes", largest)
+                {
+                    _ = done.send(Err(PortError::Refused(format!("{error}, at the broker"))));
+                } else {
+                    batch.push(outgoing);
+                    senders.push(done);
+                }
+            }
+            let results = self.publish_watched(&batch).await;
+            senders.into_iter().zip(results).for_each(|(done, result)| _ = done.send(result));
+        }
+    }
+
+    /// Publishes, and lets the transport's health show it if that is slow or fails.
+    async fn publish_watched(&mut self, batch: &[Outgoing]) -> Vec<Result<(), PortError>> {
+        let health = self.shared.broker.health.clone();
+        let mut publish = std::pin::pin!(self.publish(batch));
+        let results = match tokio::time::timeout(SLOW, &mut publish).await {
+            Ok(results) => results,
+            Err(_) => {
+                let _outage = health.outage();
+                publish.await
+            }
+        };
+        results.unwrap_or_else(|error| {
+            drop(health.outage());
+            // Whatever kept the batch from the broker, no one message is to blame for it.
+            vec![Err(PortError::Unavailable(error.to_string())); batch.len()]
+        })
+    }
+
+    async fn publish(
+        &mut self,
+        batch: &[Outgoing],
+    ) -> Result<Vec<Result<(), PortError>>, PortError> {
+        let broker = &*self.shared.broker;
+        // The channel is kept only if all its confirms come.
+        let channel = match self.channel.take().filter(|channel| channel.status().connected()) {
+            Some(channel) => channel,
+            None => open(broker).await?,
+        };
+        let confirms = join_all(batch.iter().map(async |outgoing| {
+            let (exchange, key) = broker.topology.route(outgoing.address.as_ref());
+            let options = BasicPublishOptions { mandatory: true, immediate: false };
+            let (body, properties) = (&outgoing.body, outgoing.properties.clone());
+            channel.basic_publish(exchange, key, options, body, properties).await?.await
+        }));
+        let confirms = in_time(async { Ok(confirms.await) }).await?;
+        let (confirms, errors): (Vec<_>, Vec<_>) = confirms.into_iter().partition(Result::is_ok);
+        let mishaps = errors.into_iter().filter_map(Result::err).map(Mishap::Lapin);
+        if let Some(mishap) = mishaps.max_by_key(|mishap| mishap.verdict().is_some()) {
+            self.learn(&mishap).await;
+            return Err(mishap.into());
+        }
+        self.channel = Some(channel);
+        Ok(settle(broker, batch, confirms.into_iter().flatten().collect()).await)
+    }
+
+    /// The broker closes the channel on a message that is too large, or a missing exchange.
+    async fn learn(&self, mishap: &Mishap) {
+        let broker = &self.shared.broker;
+        let said = mishap.to_string();
+        let largest = said.rsplit_once("max size ").and_then(|(_, size)| size.trim().parse().ok());
+        match (mishap.code(), largest) {
+            (Some(PRECONDITION_FAILED), Some(size)) => {
+                self.shared.largest.store(size, Ordering::Relaxed)
+            }
+            (Some(_), _) => _ = broker.topology.ensure_common(&broker.publishing).await,
+            (None, _) => {}
+        }
+    }
+}
+
+async fn open(broker: &Broker) -> Result<Channel, PortError> {
+    let channel = broker.publishing.channel().await?;
+    in_time(channel.confirm_select(ConfirmSelectOptions::default())).await?;
+    Ok(channel)
+}
+
+/// lapin may attach a return to another publish of the batch, so each is matched by its route.
+/// A route that leads nowhere is declared again, for the next try.
+async fn settle(
+    broker: &Broker,
+    batch: &[Outgoing],
+    confirms: Vec<Confirmation>,
+) -> Vec<Result<(), PortError>> {
+    let acknowledged: Vec<bool> = confirms.iter().map(Confirmation::is_ack).collect();
+    let returns = confirms.into_iter().filter_map(Confirmation::take_message);
+    let dead_ends: HashSet<_> =
+        returns.map(|r| (r.delivery.exchange, r.delivery.routing_key)).collect();
+    let mut missing = BTreeSet::new();
+    let results = batch.iter().zip(acknowledged).map(|(outgoing, acknowledged)| {
+        let address = outgoing.address.as_ref();
+        let queue = || address.map_or(broker.topology.dead_letters(), |a| broker.topology.queue(a));
+        if !dead_ends.is_empty() && dead_ends.contains(&broker.topology.route(address)) {
+            missing.insert(address);
+            Err(format!("RabbitMQ's queue {} is missing, or is not bound", queue()))
+        } else if acknowledged {
+            Ok(())
+        } else {
+            Err(format!("RabbitMQ's queue {} is full, or has no leader", queue()))
+        }
+    });
+    let results = results.map(|result| result.map_err(PortError::Unavailable)).collect();
+    for address in missing {
+        _ = match address {
+            Some(address) => broker.topology.ensure_queue(&broker.publishing, address).await,
+            None => broker.topology.ensure_common(&broker.publishing).await,
+        };
+    }
+    results
+}

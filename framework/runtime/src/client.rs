@@ -1,0 +1,134 @@
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use amends_core::id::{DefinitionId, RunId, SagaRef};
+use amends_core::machine::Input;
+use amends_core::message::SentSignal;
+use amends_core::state::StateError;
+use amends_core::{HistoryEntry, Outcome, Saga, Signal, Status, json};
+use uuid::Uuid;
+
+use crate::orchestrator::{Core, Task, Watch};
+use crate::port::Record;
+use crate::{Error, KeepAlive};
+
+/// Starts and steers sagas of one kind, by key. It is cheap to clone, works on any replica, and
+/// keeps Amends running while it lives.
+///
+/// A call that returns `Ok` is durable. One whose future is dropped takes effect wholly or not at all.
+pub struct Client<S> {
+    core: Arc<Core>,
+    definition: DefinitionId,
+    keep_alive: KeepAlive,
+    marker: PhantomData<fn() -> S>,
+}
+
+impl<S> Clone for Client<S> {
+    fn clone(&self) -> Self {
+        Self::new(self.core.clone(), self.definition.clone(), self.keep_alive.clone())
+    }
+}
+
+impl<S> Client<S> {
+    pub(crate) fn new(core: Arc<Core>, definition: DefinitionId, keep_alive: KeepAlive) -> Self {
+        Self { core, definition, keep_alive, marker: PhantomData }
+    }
+}
+
+impl<S: Saga> Client<S> {
+    /// Starts a saga, unless one with this key exists, running or ended. The same key with another
+    /// input is an error. It waits while the orchestrator is overloaded.
+    pub async fn start(&self, key: &str, input: &S::Input) -> Result<Started<S>, Error> {
+        let (saga, input) = (self.saga(key)?, json::encode("the input", input)?);
+        let watch = self.core.waiters.watch(saga.id);
+        let run = self.core.clock.mint_run();
+        let task = Task::Start { saga: saga.clone(), run, input };
+        let is_new = self.core.call(&saga, task).await? == run;
+        Ok(Started { is_new, watch, _keep_alive: self.keep_alive.clone(), marker: PhantomData })
+    }
+
+    /// Gives the saga a signal, which it keeps until it waits for it.
+    pub async fn signal<G: Signal>(&self, key: &str, signal: &G) -> Result<(), Error> {
+        let body = json::encode("the signal", signal)?;
+        let signal = SentSignal { id: Uuid::new_v4(), name: G::NAME.into(), body };
+        self.apply(key, Input::Signal(signal)).await.map(drop)
+    }
+
+    /// Rolls the saga back, with its undos. That is refused once it has sent its pivot or completed.
+    pub async fn cancel(&self, key: &str, reason: &str) -> Result<(), Error> {
+        self.apply(key, Input::Cancel(amends_core::limits::reason(reason))).await.map(drop)
+    }
+
+    /// Has a stalled saga try again now. It does nothing to a saga that is not stalled.
+    pub async fn resume(&self, key: &str) -> Result<(), Error> {
+        self.apply(key, Input::Resume).await.map(drop)
+    }
+
+    /// Where the saga stands.
+    pub async fn status(&self, key: &str) -> Result<Status, Error> {
+        let saga = self.saga(key)?;
+        let summary = self.core.store()?.peek(&[saga.id]).await?.pop();
+        summary.map(|summary| summary.status).ok_or(Error::NotFound(saga))
+    }
+
+    /// All that has happened to the saga, oldest first.
+    pub async fn history(&self, key: &str) -> Result<Vec<HistoryEntry>, Error> {
+        let saga = self.saga(key)?;
+        self.load(&saga).await?.stored.history().map_err(|error| unreadable(saga, &error))
+    }
+
+    /// Waits until the saga ends. A stalled saga has not ended.
+    pub async fn outcome(&self, key: &str) -> Result<Outcome<S>, Error> {
+        let saga = self.saga(key)?;
+        let watch = self.core.waiters.watch(saga.id);
+        let record = self.load(&saga).await?;
+        let state = record.stored.open().map_err(|error| unreadable(saga, &error))?;
+        match state.ending() {
+            Some(ending) => Ok(ending.decode()?),
+            None => watch.outcome().await,
+        }
+    }
+
+    fn saga(&self, key: &str) -> Result<SagaRef, Error> {
+        Ok(SagaRef::new(self.definition.clone(), key)?)
+    }
+
+    async fn apply(&self, key: &str, input: Input) -> Result<RunId, Error> {
+        self.core.call(&self.saga(key)?, Task::Apply(input)).await
+    }
+
+    async fn load(&self, saga: &SagaRef) -> Result<Record, Error> {
+        let record = self.core.store()?.load(&[saga.id]).await?.pop();
+        record.ok_or_else(|| Error::NotFound(saga.clone()))
+    }
+}
+
+fn unreadable(saga: SagaRef, error: &StateError) -> Error {
+    Error::Unrunnable { saga, reason: error.to_string() }
+}
+
+/// A saga whose start is durable. It goes on whether or not this is kept.
+pub struct Started<S> {
+    is_new: bool,
+    watch: Watch,
+    _keep_alive: KeepAlive,
+    marker: PhantomData<fn() -> S>,
+}
+
+impl<S: Saga> Started<S> {
+    /// Whether this call made the saga, rather than finding it.
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+
+    /// Waits until the saga ends. A stalled saga has not ended.
+    pub async fn outcome(self) -> Result<Outcome<S>, Error> {
+        self.watch.outcome().await
+    }
+}
+
+impl<S> std::fmt::Debug for Started<S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Started").field("is_new", &self.is_new).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,42 @@
+use amends_core::Timestamp;
+use amends_core::id::SagaId;
+use amends_core::state::State;
+use hashlink::LinkedHashMap;
+
+/// A saga as this lane last saw it in the store. Another replica may have moved it on since.
+pub(super) struct Known {
+    pub(super) state: State,
+    /// 0 if it is not stored yet.
+    pub(super) revision: i64,
+    pub(super) wake_at: Option<Timestamp>,
+}
+
+/// The sagas that a lane has used most recently, up to a weight in bytes.
+pub(super) struct Cache {
+    sagas: LinkedHashMap<SagaId, Known>,
+    weight: usize,
+    capacity: usize,
+}
+
+impl Cache {
+    pub(super) fn new(capacity: usize) -> Self {
+        Self { sagas: LinkedHashMap::new(), weight: 0, capacity }
+    }
+
+    /// Takes a saga out, so that a change which does not commit is never seen again.
+    pub(super) fn take(&mut self, saga: SagaId) -> Option<Known> {
+        self.sagas.remove(&saga).inspect(|known| self.weight -= known.state.weight())
+    }
+
+    /// Puts back a saga that was taken or loaded. The newest stays even if it alone is too heavy.
+    pub(super) fn put(&mut self, known: Known) {
+        self.weight += known.state.weight();
+        self.sagas.insert(known.state.saga().id, known);
+        while self.weight > self.capacity
+            && self.sagas.len() > 1
+            && let Some((_, oldest)) = self.sagas.pop_front()
+        {
+            self.weight -= oldest.state.weight();
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Runs the machine on one saga's jobs. Nothing here waits, and nothing is told to anyone.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use amends_core::graph::Graph;
+use amends_core::guard::guard;
+use amends_core::id::DefinitionId;
+use amends_core::machine::{self, Input};
+use amends_core::message::Request;
+use amends_core::state::Saved;
+use amends_core::{Status, Timestamp, limits};
+
+use super::cache::Known;
+use super::mailbox::{Job, Miss, Task, Verdict};
+use crate::port::{Record, Write};
+
+/// How soon a saga that cannot be run is looked at again, in case a mended build has taken over.
+const LOOK_AGAIN: Duration = Duration::from_mins(1);
+
+type Graphs = HashMap<DefinitionId, Graph>;
+
+/// What a lane has of a saga before it decides.
+pub(super) enum Found {
+    Cached(Known),
+    Loaded(Record),
+    Absent,
+}
+
+/// What holds if the saga in the store is what the lane took it to be.
+#[derive(Default)]
+pub(super) struct Decision {
+    /// One for each job.
+    pub(super) verdicts: Vec<Verdict>,
+    pub(super) write: Option<Write>,
+    pub(super) requests: Vec<Request>,
+    pub(super) known: Option<Known>,
+}
+
+pub(super) fn decide(graphs: &Graphs, found: Found, jobs: &[Job], now: Timestamp) -> Decision {
+    let run = |known| guard(|| Ok(run(graphs, known, jobs, now)));
+    let refuse = |reason: String| Decision {
+        verdicts: vec![Err(Miss::Unrunnable(reason)); jobs.len()],
+        ..Decision::default()
+    };
+    match found {
+        Found::Absent => run(None).unwrap_or_else(refuse),
+        Found::Cached(known) => run(Some(known)).unwrap_or_else(refuse),
+        Found::Loaded(record) => {
+            let decision = open(graphs, &record).and_then(|known| run(Some(known)));
+            decision.unwrap_or_else(|reason| Decision {
+                write: stall(record, &reason, now),
+                ..refuse(reason)
+            })
+        }
+    }
+}
+
+fn open(graphs: &Graphs, record: &Record) -> Result<Known, String> {
+    let state = record.stored.open().map_err(|error| error.to_string())?;
+    let definition = &state.saga().definition;
+    if !record.status.has_ended() && graphs.get(definition).is_some_and(|graph| !state.fits(graph))
+    {
+        return Err(format!(
+            "it started on other steps than {definition} has here; \
+             restore them, and give the new steps a new version"
+        ));
+    }
+    Ok(Known { state, revision: record.revision, wake_at: record.wake_at })
+}
+
+/// Shows a saga as stalled, and leaves its state as it is.
+fn stall(record: Record, reason: &str, now: Timestamp) -> Option<Write> {
+    tracing::error!(saga = %record.stored.saga, reason, "a saga cannot be run");
+    (!record.status.has_ended()).then(|| Write {
+        saga: record.stored.saga,
+        run: record.stored.run,
+        revision: record.revision + 1,
+        status: Status::Stalled { reason: limits::reason(reason) },
+        wake_at: Some(now + LOOK_AGAIN),
+        saved: Saved { head: record.stored.head, chunk: None },
+    })
+}
+
+fn run(graphs: &Graphs, mut known: Option<Known>, jobs: &[Job], now: Timestamp) -> Decision {
+    let mut requests = Vec::new();
+    let verdicts = jobs.iter().map(|job| apply(graphs, &mut known, &job.task, now, &mut requests));
+    let verdicts = verdicts.collect();
+    // A tick or a resume is written even if it changes nothing, to put the row's wake-up time
+    // and status right.
+    let refresh = |job: &Job| matches!(job.task, Task::Apply(Input::Tick { .. } | Input::Resume));
+    let write = known.as_mut().and_then(|known| {
+        let graph = graphs.get(&known.state.saga().definition)?;
+        let refresh = jobs.iter().any(refresh) && !known.state.status().has_ended();
+        (refresh || known.state.is_changed()).then(|| write(graph, known, refresh))
+    });
+    Decision { verdicts, write, requests, known }
+}
+
+fn apply(
+    graphs: &Graphs,
+    known: &mut Option<Known>,
+    task: &Task,
+    now: Timestamp,
+    requests: &mut Vec<Request>,
+) -> Verdict {
+    let graph = |definition: &DefinitionId| {
+        let missing = || Miss::Unrunnable(format!("this process does not run {definition}"));
+        graphs.get(definition).ok_or_else(missing)
+    };
+    if let (None, Task::Start { saga, run, input }) = (&known, task) {
+        let state =
+            machine::create(graph(&saga.definition)?, saga.clone(), *run, input.clone(), now);
+        *known = Some(Known { state: state.map_err(Miss::Refused)?, revision: 0, wake_at: None });
+    }
+    let state = &mut known.as_mut().ok_or(Miss::NotFound)?.state;
+    let verdict = match (task, graph(&state.saga().definition)) {
+        // The key may have been started on a version that this process does not have.
+        (Task::Start { input, .. }, Err(_)) => machine::check_restart(state, input),
+        (task, graph) => {
+            let input = match task {
+                Task::Start { input, .. } => &Input::Start(input.clone()),
+                Task::Apply(input) => input,
+            };
+            let actions = machine::step(graph?, state, input, now);
+            requests.extend(actions.requests);
+            actions.verdict
+        }
+    };
+    verdict.map(|()| state.run()).map_err(Miss::Refused)
+}
+
+/// The wake-up time is indexed, so it is moved only when it must come sooner, or has come.
+fn write(graph: &Graph, known: &mut Known, refresh: bool) -> Write {
+    let status = known.state.status();
+    let next = machine::next_timer(graph, &known.state);
+    let keep = !refresh && !status.has_ended();
+    known.wake_at = known.wake_at.filter(|_| keep).into_iter().chain(next).min();
+    known.revision += 1;
+    Write {
+        saga: known.state.saga().clone(),
+        run: known.state.run(),
+        revision: known.revision,
+        status,
+        wake_at: known.wake_at,
+        saved: known.state.save(),
+    }
+}

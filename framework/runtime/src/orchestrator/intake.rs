@@ -1,0 +1,67 @@
+//! Takes an orchestrator's messages to the lanes, and settles each once its effect is durable.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use amends_core::machine::Input;
+use amends_core::message::{Message, Notice};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::Instant;
+
+use super::Core;
+use super::mailbox::{Miss, Task};
+use crate::port::{Delivery, Subscription};
+use crate::{Crew, Patience};
+
+/// The most messages of one subscription that are in hand.
+pub(super) const PREFETCH: u16 = 2000;
+/// How long a signal waits for its saga, whose start another replica may have in hand.
+const SIGNAL_WAITS: Duration = Duration::from_secs(30);
+
+pub(super) async fn run(core: Arc<Core>, mut subscription: Subscription, crew: Crew) {
+    // Futures are first polled in the order of their pushing, so ticks stay behind responses.
+    let mut in_hand = FuturesUnordered::new();
+    let mut stopping = std::pin::pin!(crew.stopping());
+    loop {
+        let room = in_hand.len() < usize::from(PREFETCH);
+        tokio::select! {
+            biased;
+            Some(delivery) = subscription.recv(), if room => in_hand.push(take(&core, delivery, &crew)),
+            Some(()) = in_hand.next() => {}
+            () = &mut stopping => break,
+        }
+    }
+    drop(subscription);
+    while in_hand.next().await.is_some() {}
+}
+
+async fn take(core: &Core, Delivery { message, receipt }: Delivery, crew: &Crew) {
+    let Message::Notice(saga, notice) = message else {
+        return receipt.dead_letter("a command was sent to an orchestrator");
+    };
+    let task = || match notice.clone() {
+        Notice::Start { run, input } => Task::Start { saga: saga.clone(), run, input },
+        Notice::Response(response) => Task::Apply(Input::Response(response)),
+        Notice::Signal(signal) => Task::Apply(Input::Signal(signal)),
+        Notice::Tick { as_of, unconfirmed } => {
+            let calm_since = if unconfirmed { as_of } else { core.clock.calm_since(&core.routes) };
+            Task::Apply(Input::Tick { as_of, calm_since })
+        }
+    };
+    let mut verdict = core.submit(saga.id, task()).await;
+    if matches!((&notice, &verdict), (Notice::Signal(_), Err(Miss::NotFound))) {
+        let (since, mut pauses) = (Instant::now(), Patience::pauses());
+        while matches!(verdict, Err(Miss::NotFound)) && since.elapsed() < SIGNAL_WAITS {
+            let Some(()) = crew.unless_stopping(pauses.take()).await else { return };
+            verdict = core.submit(saga.id, task()).await;
+        }
+    }
+    match verdict {
+        Err(Miss::Dropped) => {}
+        Err(miss) if !matches!(notice, Notice::Tick { .. }) => {
+            receipt.dead_letter(&miss.explain(saga).to_string());
+        }
+        _ => receipt.acknowledge(),
+    }
+}

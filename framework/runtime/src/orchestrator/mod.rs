@@ -1,0 +1,180 @@
+//! The orchestrator: lanes that run the state machine, and the tasks that feed them.
+//!
+//! A response goes from [`intake`] to its lane's [`mailbox`]. The [`lane`] takes a batch, has
+//! [`decide`] run the machine, commits, hands the requests to the [`relay`], and only then
+//! answers, upon which the response is acknowledged.
+
+mod cache;
+mod clock;
+mod decide;
+mod intake;
+mod lane;
+mod mailbox;
+mod outbox;
+mod relay;
+mod supervisor;
+mod sweep;
+mod timers;
+mod waiters;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use amends_core::graph::Graph;
+use amends_core::id::{DefinitionId, RunId, SagaId, SagaRef};
+use amends_core::message::Address;
+use amends_core::{Saga, Timestamp};
+use tokio::sync::Semaphore;
+use uuid::Uuid;
+
+use self::clock::Clock;
+pub(crate) use self::mailbox::Task;
+use self::mailbox::{Mailbox, Miss, Verdict};
+use self::relay::Relay;
+use self::supervisor::Lanes;
+use self::timers::Alarm;
+use self::waiters::Waiters;
+pub(crate) use self::waiters::Watch;
+use crate::port::Store;
+use crate::{Client, Crew, Error, KeepAlive, Routes, SetupError};
+
+/// The most client calls that wait in the lanes. Further callers wait their turn.
+const MOST_CALLS: usize = 8192;
+/// How long a client call waits for its commit.
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Runs the sagas of some definitions, as one of any number of replicas.
+pub struct Orchestrator {
+    core: Arc<Core>,
+    lanes: Lanes,
+    /// Timers and sweeps, which make new work.
+    chores: Crew,
+    intake: Crew,
+    /// What must go on until the lanes have stopped.
+    upkeep: Crew,
+}
+
+/// What the orchestrator's tasks and clients share.
+pub(crate) struct Core {
+    store: Arc<dyn Store>,
+    routes: Arc<Routes>,
+    graphs: HashMap<DefinitionId, Graph>,
+    mailboxes: Vec<Mailbox>,
+    calls: Semaphore,
+    relay: Relay,
+    alarm: Alarm,
+    pub(crate) clock: Clock,
+    pub(crate) waiters: Arc<Waiters>,
+}
+
+impl Orchestrator {
+    /// Starts it. No timer fires until store and brokers have been well for `grace`.
+    pub async fn start(
+        store: Arc<dyn Store>,
+        routes: Arc<Routes>,
+        graphs: Vec<Graph>,
+        grace: Duration,
+        crew: &Crew,
+    ) -> Result<Self, SetupError> {
+        let mut subscriptions = Vec::new();
+        for graph in &graphs {
+            for (_, call) in graph.calls() {
+                let address = Address::Participant(call.participant.clone());
+                routes.to(&call.participant).prepare(&address).await?;
+            }
+            for transport in routes.all() {
+                let address = Address::Orchestrator(graph.id().clone());
+                subscriptions.push(transport.subscribe(&address, intake::PREFETCH).await?);
+            }
+        }
+        let core = Arc::new(Core {
+            clock: Clock::new(store.now().await?),
+            mailboxes: (0..store.lanes().max(1)).map(|_| Mailbox::default()).collect(),
+            graphs: graphs.into_iter().map(|graph| (graph.id().clone(), graph)).collect(),
+            calls: Semaphore::new(MOST_CALLS),
+            relay: Relay::new(crew.another()),
+            alarm: Alarm::default(),
+            waiters: Arc::default(),
+            store,
+            routes,
+        });
+        let (chores, intake, upkeep) = (crew.another(), crew.another(), crew.another());
+        let lanes = Lanes::start(core.clone(), &upkeep).await?;
+        for subscription in subscriptions {
+            intake.spawn(intake::run(core.clone(), subscription, intake.clone()));
+        }
+        upkeep.spawn_chore(clock::keep(core.clone()));
+        upkeep.spawn_chore(waiters::poll(core.clone()));
+        chores.spawn_chore(sweep::run(core.clone()));
+        chores.spawn_chore(timers::run(core.clone(), grace));
+        Ok(Self { core, lanes, chores, intake, upkeep })
+    }
+
+    /// A client for `S`, if this orchestrator runs it.
+    pub fn client<S: Saga>(&self, keep_alive: KeepAlive) -> Option<Client<S>> {
+        let definition = DefinitionId { name: S::NAME.into(), version: S::VERSION };
+        let known = self.core.graphs.contains_key(&definition);
+        known.then(|| Client::new(self.core.clone(), definition, keep_alive))
+    }
+
+    /// Fires no more timers and retries no more publishes, but still takes calls and responses.
+    pub async fn wind_down(&self) {
+        self.core.relay.stop_retrying();
+        self.chores.stop().await;
+    }
+
+    /// Commits what it has in hand, and leaves what is not sent to the other replicas.
+    pub async fn stop(&self) {
+        self.wind_down().await;
+        self.core.calls.close();
+        self.intake.stop().await;
+        self.core.relay.stop().await;
+        self.lanes.drain().await;
+        self.upkeep.stop().await;
+    }
+}
+
+impl Core {
+    /// The store, for a client's reads.
+    pub(crate) fn store(&self) -> Result<&dyn Store, Error> {
+        if self.calls.is_closed() { Err(Error::ShutDown) } else { Ok(&*self.store) }
+    }
+
+    /// Runs a client's task, and gives the saga's run once the task's effect is durable.
+    pub(crate) async fn call(&self, saga: &SagaRef, task: Task) -> Result<RunId, Error> {
+        if matches!(task, Task::Start { .. }) {
+            self.relay.room().await;
+        }
+        let verdict = tokio::time::timeout(CALL_TIMEOUT, async {
+            let _turn = self.calls.acquire().await.map_err(|_| Miss::Dropped)?;
+            self.submit(saga.id, task).await
+        });
+        let late = |_| Error::Unavailable(format!("the store did not commit in {CALL_TIMEOUT:?}"));
+        verdict.await.map_err(late)?.map_err(|miss| match miss {
+            Miss::Dropped if self.calls.is_closed() => Error::ShutDown,
+            miss => miss.explain(saga.clone()),
+        })
+    }
+
+    /// Queues `task` at once. Dropping the future withdraws a task that has not begun.
+    fn submit(&self, saga: SagaId, task: Task) -> impl Future<Output = Verdict> + use<> {
+        let lane = saga.0.as_fields().0 as usize % self.mailboxes.len();
+        self.mailboxes[lane].submit(saga, task)
+    }
+
+    /// Fails every call that is waiting, and all later ones.
+    fn close(&self) {
+        self.calls.close();
+        self.mailboxes.iter().for_each(Mailbox::close);
+        self.waiters.close();
+        self.relay.close();
+    }
+}
+
+/// A new run id, for a saga that starts at `now`.
+pub fn mint_run(now: Timestamp) -> RunId {
+    let (millis, random) = (now.0.try_into().unwrap_or(0), Uuid::new_v4().into_bytes());
+    let random = random.last_chunk().unwrap_or(&[0; 10]);
+    RunId(uuid::Builder::from_unix_timestamp_millis(millis, random).into_uuid())
+}

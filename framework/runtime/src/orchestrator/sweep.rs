@@ -1,0 +1,55 @@
+//! Takes over outbox rows whose writers are gone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use amends_core::machine::Input;
+use futures_util::future::join_all;
+
+use super::Core;
+use super::mailbox::{Miss, Task};
+use super::outbox::LEASE;
+use crate::Patience;
+use crate::port::{Commit, OutboxRow, PortError};
+
+const SWEEP_EVERY: Duration = Duration::from_millis(400);
+/// The most sagas that are recovered at once.
+const BATCH: usize = 1024;
+
+pub(super) async fn run(core: Arc<Core>) {
+    let patience = Patience::new("sweeping the outbox");
+    // After a restart the rows are most likely this replica's own, so their leases are not waited
+    // for. If their writer lives, some requests are sent twice, as any may be.
+    patience.insist(|| sweep(&core, |_| true)).await;
+    loop {
+        tokio::time::sleep(SWEEP_EVERY).await;
+        // After an outage, the writers get the time to renew their rows.
+        if core.clock.calm_for(&core.routes) > LEASE / 2 {
+            let now = core.clock.now();
+            if let Err(error) = sweep(&core, |row| row.expires_at <= now).await {
+                patience.complain(&error);
+            }
+        }
+    }
+}
+
+async fn sweep(core: &Core, is_left: impl Fn(&OutboxRow) -> bool) -> Result<(), PortError> {
+    let mut rows = core.store.outbox().await?;
+    rows.retain(|row| core.graphs.contains_key(&row.definition) && is_left(row));
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let mut sagas: Vec<_> = rows.iter().flat_map(|row| &row.sagas).collect();
+    sagas.sort_unstable();
+    sagas.dedup();
+    for batch in sagas.chunks(BATCH) {
+        core.relay.room().await;
+        let verdicts = batch.iter().map(|saga| core.submit(**saga, Task::Apply(Input::Recover)));
+        if join_all(verdicts).await.iter().any(|verdict| matches!(verdict, Err(Miss::Dropped))) {
+            return Err(PortError::Unavailable("a lane was restarted".into()));
+        }
+    }
+    // What is still to be sent is now in rows of this replica's.
+    let closed = rows.iter().map(|row| row.id).collect();
+    core.store.commit(&Commit { closed, ..Commit::default() }).await.map(drop)
+}

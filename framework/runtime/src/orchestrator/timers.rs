@@ -1,0 +1,85 @@
+//! Finds sagas whose timers are due, and sends each a tick.
+//!
+//! A tick goes through the saga's own response queue. So it cannot arrive while the broker is
+//! down, and it arrives after every response that was waiting when the timer was found due.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use amends_core::Timestamp;
+use amends_core::id::{DefinitionId, SagaRef};
+use amends_core::message::{Message, Notice};
+use futures_util::future::join_all;
+use tokio::sync::Notify;
+
+use super::Core;
+use crate::Patience;
+use crate::port::PortError;
+
+/// How soon a timer that another replica set is seen.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// The least time between looks, for when the sagas that are due are locked by others.
+const BREATH: Duration = Duration::from_millis(2);
+/// A saga is claimed again after this, if its tick was lost.
+const CLAIM: Duration = Duration::from_secs(5);
+const BATCH: u32 = 512;
+
+/// When the timer task is next to look.
+#[derive(Default)]
+pub(super) struct Alarm {
+    at: AtomicI64,
+    moved: Notify,
+}
+
+impl Alarm {
+    pub(super) fn ring_by(&self, time: Timestamp) {
+        if time.0 < self.at.fetch_min(time.0, Ordering::Relaxed) {
+            self.moved.notify_one();
+        }
+    }
+}
+
+pub(super) async fn run(core: Arc<Core>, grace: Duration) {
+    let patience = Patience::new("firing timers");
+    loop {
+        core.alarm.at.store((core.clock.now() + LOOK_EVERY).0, Ordering::Relaxed);
+        for definition in core.graphs.keys() {
+            core.relay.room().await;
+            if core.clock.calm_for(&core.routes) > grace
+                && let Err(error) = fire(&core, definition).await
+            {
+                patience.complain(&error);
+            }
+        }
+        loop {
+            let at = Timestamp(core.alarm.at.load(Ordering::Relaxed));
+            let pause = at.since(core.clock.now()).clamp(BREATH, LOOK_EVERY);
+            if tokio::time::timeout(pause, core.alarm.moved.notified()).await.is_err() {
+                break;
+            }
+        }
+    }
+}
+
+async fn fire(core: &Core, definition: &DefinitionId) -> Result<(), PortError> {
+    let Some(next) = core.store.next_wake(definition).await? else { return Ok(()) };
+    let as_of = core.clock.now();
+    if next <= as_of {
+        let keys = core.store.claim_due(definition, as_of, as_of + CLAIM, BATCH).await?;
+        // Read after the claim: a late confirm moves its saga's clock before its row is deleted.
+        let outbox = core.store.outbox().await?;
+        let unconfirmed: HashSet<_> = outbox.iter().flat_map(|row| &row.sagas).collect();
+        let sagas = keys.iter().filter_map(|key| SagaRef::new(definition.clone(), key).ok());
+        let confirms = sagas.map(|saga| {
+            let tick = Notice::Tick { as_of, unconfirmed: unconfirmed.contains(&saga.id) };
+            core.routes.home().publish(Message::Notice(saga, tick))
+        });
+        // A tick for a saga whose row stays locked must not hold up the others' timers.
+        let confirms = tokio::time::timeout(LOOK_EVERY * 4, join_all(confirms.collect::<Vec<_>>()));
+        confirms.await.unwrap_or_default().into_iter().collect::<Result<(), _>>()?;
+    }
+    core.alarm.ring_by(next);
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! A user's handler with its types erased, its time limited and its panics caught.
+
+use std::marker::PhantomData;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use amends_core::inbox::Entry;
+use amends_core::message::{Fault, Request};
+use amends_core::{Command, Never, Permanent, ReadOnly, Undoable, guard, json, limits};
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::FutureExt;
+
+use super::{Context, Failure, Handle, Kind, Lookup, Recall, Undo};
+use crate::port::PortError;
+
+/// A request, taken apart.
+pub(super) struct Order<'a> {
+    pub(super) request: &'a Request,
+    /// The command, also if the request is its undo.
+    pub(super) command: Bytes,
+    pub(super) arrival: amends_core::inbox::Arrival,
+}
+
+/// Why a request has no answer from the inbox.
+pub(super) enum Trouble {
+    /// The message is at fault. It is reported as a bug, and dead-lettered.
+    Unreadable(String),
+    /// The handler is at fault. That is reported.
+    Fault(Fault),
+    /// The participant's database is away. Nothing is reported.
+    Outage(PortError),
+}
+
+impl From<Fault> for Trouble {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<PortError> for Trouble {
+    fn from(error: PortError) -> Self {
+        match error {
+            PortError::Refused(reason) => Fault::bug(reason).into(),
+            PortError::Unavailable(_) => Self::Outage(error),
+        }
+    }
+}
+
+#[async_trait]
+pub(super) trait Handler<X>: Send + Sync {
+    /// Gives [`Entry::Applied`] or [`Entry::Rejected`].
+    async fn run(&self, order: &Order<'_>, lent: &mut X) -> Result<Entry, Trouble>;
+
+    async fn undo(&self, order: &Order<'_>, reply: &Bytes, lent: &mut X) -> Result<(), Trouble>;
+}
+
+#[async_trait]
+pub(super) trait OutsideHandler: Handler<()> {
+    async fn look_up(&self, order: &Order<'_>) -> Result<Trace, Trouble>;
+}
+
+/// A [`Lookup`], encoded.
+pub(super) enum Trace {
+    Found(Entry),
+    Absent,
+    Unknown,
+}
+
+/// The handler in `H` for `C`.
+pub(super) struct Typed<H, C>(Arc<H>, PhantomData<fn(C)>);
+
+impl<H, C> Typed<H, C> {
+    pub(super) fn new(handlers: Arc<H>) -> Self {
+        Self(handlers, PhantomData)
+    }
+}
+
+type Lent<H, C> = <<H as Handle<C>>::Kind as Kind>::Lent;
+
+#[async_trait]
+impl<H: Handle<C>, C: Command<Effect: Undoes<H, C>>> Handler<Lent<H, C>> for Typed<H, C> {
+    async fn run(&self, order: &Order<'_>, lent: &mut Lent<H, C>) -> Result<Entry, Trouble> {
+        let request = order.request;
+        let mut cx = Context { request, call: request.call.command(), lent };
+        contain(request, async {
+            let verdict = match self.0.handle(read(order)?, &mut cx).await {
+                Ok(reply) => Ok(reply),
+                Err(failure) => Err(failure.into_rejection()?),
+            };
+            entry::<C>(request, verdict)
+        })
+        .await
+    }
+
+    async fn undo(
+        &self,
+        order: &Order<'_>,
+        reply: &Bytes,
+        lent: &mut Lent<H, C>,
+    ) -> Result<(), Trouble> {
+        let request = order.request;
+        let mut cx = Context { request, call: request.call, lent };
+        contain(request, async {
+            let reply = json::decode("the reply to undo", reply).map_err(Fault::bug)?;
+            C::Effect::undo(&self.0, read(order)?, reply, &mut cx).await.map_err(trouble)
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl<H: Recall<C>, C: Command<Effect: Undoes<H, C>>> OutsideHandler for Typed<H, C> {
+    async fn look_up(&self, order: &Order<'_>) -> Result<Trace, Trouble> {
+        let request = order.request;
+        let mut cx = Context { request, call: request.call.command(), lent: &mut () };
+        contain(request, async {
+            Ok(match self.0.look_up(read(order)?, &mut cx).await.map_err(trouble)? {
+                Lookup::Applied(reply) => Trace::Found(entry::<C>(request, Ok(reply))?),
+                Lookup::Rejected(rejection) => Trace::Found(entry::<C>(request, Err(rejection))?),
+                Lookup::Absent => Trace::Absent,
+                Lookup::Unknown => Trace::Unknown,
+            })
+        })
+        .await
+    }
+}
+
+async fn contain<T>(
+    request: &Request,
+    work: impl Future<Output = Result<T, Trouble>>,
+) -> Result<T, Trouble> {
+    match tokio::time::timeout(request.timeout, AssertUnwindSafe(work).catch_unwind()).await {
+        Ok(Ok(result)) => result,
+        Ok(Err(panic)) => Err(Fault::bug(guard::describe(&*panic)).into()),
+        Err(_) => Err(Fault::timed_out(request.timeout).into()),
+    }
+}
+
+fn read<C: Command>(order: &Order<'_>) -> Result<C, Trouble> {
+    json::decode("the command", &order.command).map_err(|e| Trouble::Unreadable(e.to_string()))
+}
+
+fn trouble(failure: Failure<Never>) -> Trouble {
+    let Err(fault) = failure.into_rejection();
+    fault.into()
+}
+
+/// Encodes a handler's verdict, if the saga has room to record it.
+fn entry<C: Command>(
+    request: &Request,
+    verdict: Result<C::Reply, C::Rejection>,
+) -> Result<Entry, Trouble> {
+    Ok(match verdict {
+        Ok(reply) => {
+            let reply = json::encode("the reply", &reply).map_err(Fault::bug)?;
+            limits::check("the reply", reply.len(), "bytes", request.reply_limit)
+                .map_err(Fault::bug)?;
+            Entry::Applied(reply)
+        }
+        Err(why) => Entry::Rejected(json::encode("the rejection", &why).map_err(Fault::bug)?),
+    })
+}
+
+/// An effect for which `H` has the undo of `C`, or needs none.
+pub trait Undoes<H: Handle<C>, C: Command> {
+    #[doc(hidden)]
+    fn undo(
+        _handlers: &H,
+        _command: C,
+        _reply: C::Reply,
+        _cx: &mut Context<'_, H::Kind>,
+    ) -> impl Future<Output = Result<(), Failure>> + Send {
+        async { Err(Failure::bug(format!("{} has no undo", C::NAME))) }
+    }
+}
+
+impl<H: Handle<C>, C: Command> Undoes<H, C> for ReadOnly {}
+
+impl<H: Handle<C>, C: Command> Undoes<H, C> for Permanent {}
+
+impl<H: Undo<C>, C: Command> Undoes<H, C> for Undoable {
+    fn undo(
+        handlers: &H,
+        command: C,
+        reply: C::Reply,
+        cx: &mut Context<'_, H::Kind>,
+    ) -> impl Future<Output = Result<(), Failure>> + Send {
+        handlers.undo(command, reply, cx)
+    }
+}

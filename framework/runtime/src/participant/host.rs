@@ -1,0 +1,153 @@
+//! Takes a participant's requests from its transport, serves them and answers.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use amends_core::id;
+use amends_core::message::{Address, Answer, Fault, Message, Notice, Request};
+use tokio::task::JoinSet;
+
+use super::{Endpoint, Reaction, Service};
+use crate::port::{Delivery, PortError, Setup, Subscription, Transport};
+use crate::{Crew, Patience, Routes, SetupError};
+
+/// Serves one participant name.
+pub struct Host {
+    name: &'static str,
+    /// By the wire name of each command and undo, with whether it is the undo.
+    endpoints: HashMap<String, (Endpoint, bool)>,
+    concurrency: u16,
+    transport: Arc<dyn Transport>,
+    crew: Crew,
+    serving: Patience,
+    answering: Patience,
+}
+
+impl Host {
+    /// Starts a host for each participant name in `services`. Stopping `crew` drains them.
+    pub async fn start_all(
+        services: Vec<Service>,
+        setup: &Setup,
+        routes: &Routes,
+        crew: &Crew,
+    ) -> Result<(), SetupError> {
+        let (mut hosts, mut mistakes) = (BTreeMap::new(), Vec::new());
+        for service in services {
+            let concurrency = service.concurrency;
+            for endpoint in service.open(setup).await? {
+                let name = endpoint.participant;
+                let host = hosts.entry(name).or_insert_with(|| Self::new(name, routes, crew));
+                host.concurrency = host.concurrency.min(concurrency);
+                host.add(&endpoint, &mut mistakes);
+            }
+        }
+        if !mistakes.is_empty() {
+            return Err(SetupError::Wiring(mistakes));
+        }
+        for host in hosts.into_values() {
+            let address = Address::Participant(host.name.into());
+            let subscription = host.transport.subscribe(&address, host.concurrency).await?;
+            crew.spawn(Arc::new(host).run(subscription));
+        }
+        Ok(())
+    }
+
+    fn new(name: &'static str, routes: &Routes, crew: &Crew) -> Self {
+        Self {
+            name,
+            endpoints: HashMap::new(),
+            concurrency: u16::MAX,
+            transport: routes.to(name).clone(),
+            crew: crew.clone(),
+            serving: Patience::new("reaching a participant's database"),
+            answering: Patience::new("publishing a response"),
+        }
+    }
+
+    fn add(&mut self, endpoint: &Endpoint, mistakes: &mut Vec<String>) {
+        mistakes.extend(id::check_name("the participant name", self.name).err());
+        let undo = endpoint.undo.as_deref().map(|undo| (undo, true));
+        for (name, is_undo) in [(endpoint.command, false)].into_iter().chain(undo) {
+            mistakes.extend(id::check_name("the command name", name).err());
+            if self.endpoints.insert(name.to_owned(), (endpoint.clone(), is_undo)).is_some() {
+                mistakes.push(format!("participant {} has two handlers for {name}", self.name));
+            }
+        }
+    }
+
+    async fn run(self: Arc<Self>, mut subscription: Subscription) {
+        let mut in_hand = JoinSet::new();
+        let mut stopping = std::pin::pin!(self.crew.stopping());
+        loop {
+            while in_hand.try_join_next().is_some() {}
+            let room = in_hand.len() < usize::from(self.concurrency);
+            tokio::select! {
+                biased;
+                () = &mut stopping => break,
+                Some(delivery) = subscription.recv(), if room => {
+                    in_hand.spawn(self.clone().take(delivery));
+                }
+                _ = in_hand.join_next(), if !room => {}
+            }
+        }
+        drop(subscription);
+        while in_hand.join_next().await.is_some() {}
+    }
+
+    /// Acknowledges a request only once its response can no longer be lost. If the host stops
+    /// during an outage, the request goes back unanswered.
+    async fn take(self: Arc<Self>, Delivery { message, receipt }: Delivery) {
+        let Message::Request(request) = message else {
+            return receipt.dead_letter("a message for an orchestrator was sent to a participant");
+        };
+        let serve = || self.serve(&request);
+        let Some(mut reaction) = self.persist(&self.serving, serve).await else { return };
+        while let Some(answer) = reaction.answer.take() {
+            let is_report = matches!(answer, Answer::Failed(_));
+            let notice = Notice::Response(request.response(answer));
+            let publish = || self.publish(Message::Notice(request.saga.clone(), notice.clone()));
+            let Some(refusal) = self.persist(&self.answering, publish).await else { return };
+            if let Some(reason) = refusal {
+                reaction.answer = (!is_report).then(|| Answer::Failed(Fault::bug(&reason)));
+                reaction.dead_letter = Some(reason);
+            }
+        }
+        match reaction.dead_letter {
+            Some(reason) => receipt.dead_letter(&reason),
+            None => receipt.acknowledge(),
+        }
+    }
+
+    async fn serve(&self, request: &Request) -> Result<Reaction, PortError> {
+        match self.endpoints.get(&*request.name) {
+            Some((endpoint, is_undo)) if *is_undo == request.call.key.undo => {
+                endpoint.serve(request).await
+            }
+            _ => Ok(Reaction::unreadable(format!(
+                "participant {} has no handler for {}",
+                self.name, request.name
+            ))),
+        }
+    }
+
+    /// Gives the reason if the transport will never take `message`.
+    async fn publish(&self, message: Message) -> Result<Option<String>, PortError> {
+        match self.transport.publish(message).await {
+            Err(PortError::Refused(reason)) => Ok(Some(reason)),
+            result => result.map(|()| None),
+        }
+    }
+
+    /// Tries once, and then again and again unless the host is stopping.
+    async fn persist<T, F: Future<Output = Result<T, PortError>>>(
+        &self,
+        patience: &Patience,
+        attempt: impl Fn() -> F,
+    ) -> Option<T> {
+        match attempt().await {
+            Ok(value) => return Some(value),
+            Err(error) => patience.complain(&error),
+        }
+        Box::pin(self.crew.unless_stopping(patience.insist(attempt))).await
+    }
+}

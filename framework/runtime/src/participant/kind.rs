@@ -1,0 +1,73 @@
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use amends_core::Command;
+
+use super::endpoint::Endpoint;
+use super::handler::{Typed, Undoes};
+use super::no_inbox::Unrecorded;
+use super::outside::Leased;
+use super::transactional::InTransaction;
+use super::{Handle, Recall};
+use crate::port::Inbox;
+
+/// How a handler's command comes to take effect once.
+pub trait Kind: Sized + 'static {
+    /// What the handler's context holds.
+    type Lent: Send + 'static;
+}
+
+/// The handler's whole effect is in the participant's database. It is lent the transaction in
+/// which its writes, its inbox row and its reply commit together.
+pub struct Transactional<DB>(PhantomData<DB>);
+
+/// The handler calls another system, with an idempotency key. That the call is being attempted is
+/// committed first, and no transaction stays open across it. See [`Recall`].
+pub enum Outside {}
+
+/// The handler is idempotent by itself, and needs no database. It may run again at any time: also
+/// beside itself, just before its undo to learn the reply, and after its undo.
+pub enum NoInbox {}
+
+impl<DB: sqlx::Database> Kind for Transactional<DB> {
+    type Lent = DB::Connection;
+}
+
+impl Kind for Outside {
+    type Lent = ();
+}
+
+impl Kind for NoInbox {
+    type Lent = ();
+}
+
+/// A kind of handler that a participant with the inbox `I` can run.
+pub trait Hosted<H, C, I> {
+    #[doc(hidden)]
+    fn endpoint(handlers: Arc<H>, inbox: Arc<I>) -> Endpoint;
+}
+
+impl<DB, H, C, I> Hosted<H, C, I> for Transactional<DB>
+where
+    DB: sqlx::Database,
+    H: Handle<C, Kind = Self>,
+    C: Command<Effect: Undoes<H, C>>,
+    I: Inbox<Connection = DB::Connection>,
+{
+    fn endpoint(handlers: Arc<H>, inbox: Arc<I>) -> Endpoint {
+        Endpoint::new::<C>(InTransaction { handler: Box::new(Typed::new(handlers)), inbox })
+    }
+}
+
+impl<H: Recall<C>, C: Command<Effect: Undoes<H, C>>, I: Inbox> Hosted<H, C, I> for Outside {
+    fn endpoint(handlers: Arc<H>, inbox: Arc<I>) -> Endpoint {
+        let handler = Box::new(Typed::new(handlers));
+        Endpoint::new::<C>(Leased { handler, inbox, remembers: H::REMEMBERS })
+    }
+}
+
+impl<H: Handle<C, Kind = Self>, C: Command<Effect: Undoes<H, C>>, I> Hosted<H, C, I> for NoInbox {
+    fn endpoint(handlers: Arc<H>, _: Arc<I>) -> Endpoint {
+        Endpoint::new::<C>(Unrecorded(Box::new(Typed::new(handlers))))
+    }
+}

@@ -1,0 +1,20 @@
+//! Participants: the handlers that users write, and the host that runs each command once.
+
+mod builder;
+mod contract;
+mod endpoint;
+mod failure;
+mod handler;
+mod host;
+mod kind;
+mod no_inbox;
+mod outside;
+mod transactional;
+
+pub use self::builder::{NoDatabase, Participant, Service};
+pub use self::contract::{Context, Handle, Lookup, Recall, Undo};
+pub use self::endpoint::{Endpoint, Reaction};
+pub use self::failure::Failure;
+pub use self::handler::Undoes;
+pub use self::host::Host;
+pub use self::kind::{Hosted, Kind, NoInbox, Outside, Transactional};

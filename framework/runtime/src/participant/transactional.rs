@@ -1,0 +1,86 @@
+//! The inbox table for a handler whose writes commit with its row.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use amends_core::inbox::{self, Entry, Plan};
+use amends_core::message::{Answer, Fault, FaultKind};
+use async_trait::async_trait;
+
+use super::endpoint::Procedure;
+use super::handler::{Handler, Order, Trouble};
+use crate::port::{Inbox, InboxLock, InboxRow};
+
+pub(super) struct InTransaction<I: Inbox> {
+    pub(super) handler: Box<dyn Handler<I::Connection>>,
+    pub(super) inbox: Arc<I>,
+}
+
+#[async_trait]
+impl<I: Inbox> Procedure for InTransaction<I> {
+    async fn follow(&self, order: &Order<'_>) -> Result<Option<Answer>, Trouble> {
+        // A rejection is recorded by a second transaction, the first having been rolled back to
+        // discard the handler's writes. That spares every other command a savepoint.
+        let mut rejection = None;
+        loop {
+            let mut lock = self.lock(order, order.request.timeout).await?;
+            let result = match inbox::plan(lock.row().map(|row| &row.entry), &order.arrival) {
+                Plan::Answer(answer) => return Ok(lock.roll_back().await.map(|()| answer)?),
+                Plan::Bury => Ok(Entry::Tombstone),
+                Plan::Undo(reply) => self
+                    .handler
+                    .undo(order, &reply, lock.connection())
+                    .await
+                    .map(|()| Entry::Undone),
+                Plan::Run if let Some(rejection) = rejection.take() => Ok(rejection),
+                Plan::Run => match self.handler.run(order, lock.connection()).await {
+                    Ok(entry @ Entry::Rejected(_)) => {
+                        rejection = Some(entry);
+                        lock.roll_back().await?;
+                        continue;
+                    }
+                    result => result,
+                },
+                Plan::FindOut => Err(Fault::bug(
+                    "an `Outside` handler left this command in doubt, and only one can find out",
+                )
+                .into()),
+            };
+            let row = match result {
+                Ok(entry) => InboxRow::new(entry, lock.now()),
+                Err(trouble) => return Err(self.blame(order, lock, trouble).await?),
+            };
+            lock.commit(&row).await?;
+            if let Plan::Answer(answer) = inbox::plan(Some(&row.entry), &order.arrival) {
+                return Ok(answer);
+            }
+        }
+    }
+}
+
+impl<I: Inbox> InTransaction<I> {
+    async fn lock(
+        &self,
+        order: &Order<'_>,
+        hold: Duration,
+    ) -> Result<Box<dyn InboxLock<I::Connection>>, Trouble> {
+        Ok(self.inbox.lock(order.request.call.command(), hold).await?)
+    }
+
+    /// Rolls back after a handler's trouble, and gives it back only if the database is there. If
+    /// not, the outage is to blame, and must cost the saga no attempt.
+    async fn blame(
+        &self,
+        order: &Order<'_>,
+        mut lock: Box<dyn InboxLock<I::Connection>>,
+        trouble: Trouble,
+    ) -> Result<Trouble, Trouble> {
+        if matches!(&trouble, Trouble::Fault(fault) if fault.kind == FaultKind::TimedOut) {
+            // The handler's connection may still be busy with its query.
+            drop(lock);
+            lock = self.lock(order, Duration::ZERO).await?;
+        }
+        lock.roll_back().await?;
+        Ok(trouble)
+    }
+}

@@ -1,0 +1,81 @@
+use std::time::Duration;
+
+use amends_core::Timestamp;
+use amends_core::id::CallId;
+use amends_core::inbox::Entry;
+use async_trait::async_trait;
+
+use super::{PortError, Setup};
+use crate::SetupError;
+
+/// A participant's record of each command, in the participant's own database.
+#[diagnostic::on_unimplemented(
+    message = "a `Transactional` or `Outside` handler needs the participant's database",
+    note = "call `.database(pool)` on the participant before `.serve()`"
+)]
+#[async_trait]
+pub trait Inbox: Send + Sync + 'static {
+    /// What a transactional handler is lent.
+    type Connection: Send + 'static;
+
+    /// Begins a transaction that has the row of `command` to itself, whether or not there is one.
+    /// The database may end a transaction that is idle for longer than `hold`.
+    async fn lock(
+        &self,
+        command: CallId,
+        hold: Duration,
+    ) -> Result<Box<dyn InboxLock<Self::Connection>>, PortError>;
+}
+
+/// A transaction on one row of an [`Inbox`]. Dropping it rolls it back.
+#[async_trait]
+pub trait InboxLock<X>: Send {
+    /// The row.
+    fn row(&self) -> Option<&InboxRow>;
+
+    /// The time, by the database's clock.
+    fn now(&self) -> Timestamp;
+
+    /// The connection, inside the transaction.
+    fn connection(&mut self) -> &mut X;
+
+    /// Writes the row and commits.
+    async fn commit(self: Box<Self>, row: &InboxRow) -> Result<(), PortError>;
+
+    /// Rolls back. Success shows that the database was there all along.
+    async fn roll_back(self: Box<Self>) -> Result<(), PortError>;
+}
+
+/// One row of an [`Inbox`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InboxRow {
+    /// What is known of the command.
+    pub entry: Entry,
+    /// When that came to be so.
+    pub since: Timestamp,
+    /// Who is making an outside call for it.
+    pub lease: Option<Lease>,
+}
+
+impl InboxRow {
+    /// A row that nobody has a lease on.
+    pub fn new(entry: Entry, since: Timestamp) -> Self {
+        Self { entry, since, lease: None }
+    }
+}
+
+/// Keeps others from making the same outside call at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// A random number that the holder chose.
+    pub holder: i64,
+    /// When it lapses, unless it is renewed.
+    pub until: Timestamp,
+}
+
+/// Something, such as a connection pool, in which an inbox of type `I` can be opened.
+#[async_trait]
+pub trait OpenInbox<I>: Send + Sync + 'static {
+    /// Makes its tables ready.
+    async fn open_inbox(&self, setup: &Setup) -> Result<I, SetupError>;
+}

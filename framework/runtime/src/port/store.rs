@@ -1,0 +1,119 @@
+use amends_core::id::{DefinitionId, RunId, SagaId, SagaRef};
+use amends_core::state::{Saved, Stored};
+use amends_core::{Status, Timestamp};
+use async_trait::async_trait;
+use uuid::Uuid;
+
+use super::{DeadLetter, PortError};
+
+/// Where sagas are kept. Any number of replicas share one, and nobody owns a saga.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// How many commits it is worth having under way at once.
+    fn lanes(&self) -> usize;
+
+    /// The time, by the one clock that all replicas share.
+    async fn now(&self) -> Result<Timestamp, PortError>;
+
+    /// Makes `commit` durable, atomically, and gives the sagas that were written. A write is left
+    /// out, with its chunk, unless the saga is stored with the same run at the revision before.
+    async fn commit(&self, commit: &Commit) -> Result<Vec<SagaId>, PortError>;
+
+    /// Those of `sagas` that exist, whole, in any order.
+    async fn load(&self, sagas: &[SagaId]) -> Result<Vec<Record>, PortError>;
+
+    /// Those of `sagas` that exist, in brief, in any order.
+    async fn peek(&self, sagas: &[SagaId]) -> Result<Vec<Summary>, PortError>;
+
+    /// The earliest wake-up time among the sagas of `definition`.
+    async fn next_wake(&self, definition: &DefinitionId) -> Result<Option<Timestamp>, PortError>;
+
+    /// Takes up to `most` sagas whose wake-up time is `as_of` or earlier, earliest first, moves
+    /// that time to `until`, and gives their keys. It changes no revision.
+    async fn claim_due(
+        &self,
+        definition: &DefinitionId,
+        as_of: Timestamp,
+        until: Timestamp,
+        most: u32,
+    ) -> Result<Vec<String>, PortError>;
+
+    /// Every row of the outbox.
+    async fn outbox(&self) -> Result<Vec<OutboxRow>, PortError>;
+
+    /// Keeps a dead letter for a transport that has nowhere else to put it.
+    async fn bury(&self, letter: &DeadLetter) -> Result<(), PortError>;
+
+    /// The oldest of those dead letters.
+    async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError>;
+
+    /// Closes its connections.
+    async fn close(&self);
+}
+
+/// All that one round of a lane makes durable.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    /// At most one for each saga.
+    pub writes: Vec<Write>,
+    /// Outbox rows to add.
+    pub opened: Vec<OutboxRow>,
+    /// Outbox rows to delete, if they are there.
+    pub closed: Vec<Uuid>,
+}
+
+/// A saga's next revision.
+#[derive(Clone, Debug)]
+pub struct Write {
+    /// Which saga.
+    pub saga: SagaRef,
+    /// Which run.
+    pub run: RunId,
+    /// 1 for a saga that must not exist yet.
+    pub revision: i64,
+    /// Where it stands.
+    pub status: Status,
+    /// No later than its next timer.
+    pub wake_at: Option<Timestamp>,
+    /// Its state.
+    pub saved: Saved,
+}
+
+/// A saga, in brief.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    /// Which saga.
+    pub id: SagaId,
+    /// Which run.
+    pub run: RunId,
+    /// How often it has been written.
+    pub revision: i64,
+    /// Where it stands.
+    pub status: Status,
+}
+
+/// A saga, whole.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Its state.
+    pub stored: Stored,
+    /// How often it has been written.
+    pub revision: i64,
+    /// Where it stands.
+    pub status: Status,
+    /// No later than its next timer, unless it has been claimed.
+    pub wake_at: Option<Timestamp>,
+}
+
+/// Sagas with requests that the broker may not have. The requests are rebuilt from their states.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutboxRow {
+    /// Names the row.
+    pub id: Uuid,
+    /// What the sagas run on.
+    pub definition: DefinitionId,
+    /// The sagas.
+    pub sagas: Vec<SagaId>,
+    /// From when the row's writer counts as gone.
+    pub expires_at: Timestamp,
+}

@@ -1,0 +1,103 @@
+use amends_core::limits;
+use amends_core::message::{Address, Message};
+use amends_core::wire::Envelope;
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+
+use super::PortError;
+
+/// Carries messages, each at least once.
+#[async_trait]
+pub trait Transport: Send + Sync + 'static {
+    /// Makes sure that messages for `address` are kept until someone subscribes.
+    async fn prepare(&self, address: &Address) -> Result<(), PortError>;
+
+    /// Begins to send `message`, once. The result is `Ok` only when it can no longer be lost.
+    fn publish(&self, message: Message) -> Confirm;
+
+    /// Delivers the messages for `address`, through any outage, until the subscription is dropped.
+    /// The subscriber works on at most `prefetch` at once. A message that cannot be read is
+    /// dead-lettered, and not delivered.
+    async fn subscribe(&self, address: &Address, prefetch: u16) -> Result<Subscription, PortError>;
+
+    /// Since when messages have been getting through without a break, or `None` if they are not.
+    fn healthy_since(&self) -> Option<Instant>;
+
+    /// The oldest dead letters, which stay where they are.
+    async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError>;
+
+    /// Passes on the last settlements of dropped subscriptions, and closes its connections.
+    async fn close(&self);
+}
+
+/// The result of [`Transport::publish`].
+pub type Confirm = BoxFuture<'static, Result<(), PortError>>;
+
+/// The messages for one address, oldest first.
+pub type Subscription = mpsc::UnboundedReceiver<Delivery>;
+
+/// A message that has arrived.
+#[derive(Debug)]
+pub struct Delivery {
+    /// The message.
+    pub message: Message,
+    /// Settles it.
+    pub receipt: Receipt,
+}
+
+impl Delivery {
+    /// A delivery, and where its transport hears how it was settled. If the receipt is dropped
+    /// unsettled, the message must come again.
+    pub fn new(message: Message) -> (Self, oneshot::Receiver<Settlement>) {
+        let (receipt, settlement) = oneshot::channel();
+        (Self { message, receipt: Receipt(receipt) }, settlement)
+    }
+}
+
+/// Settles a [`Delivery`]. Dropping it gives the message back.
+#[derive(Debug)]
+pub struct Receipt(oneshot::Sender<Settlement>);
+
+impl Receipt {
+    /// The message's effect is durable.
+    pub fn acknowledge(self) {
+        _ = self.0.send(Settlement::Acknowledged);
+    }
+
+    /// The message can have no effect, and is to be kept whole for a person to see.
+    pub fn dead_letter(self, reason: &str) {
+        let reason = limits::reason(reason);
+        tracing::warn!(reason, "a message is dead-lettered");
+        _ = self.0.send(Settlement::DeadLetter(reason));
+    }
+}
+
+/// What a subscriber made of a message.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Settlement {
+    /// See [`Receipt::acknowledge`].
+    Acknowledged,
+    /// See [`Receipt::dead_letter`].
+    DeadLetter(String),
+}
+
+/// A message that could have no effect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// Where it was going.
+    pub destination: String,
+    /// Why it was not taken.
+    pub reason: String,
+    /// The message.
+    pub envelope: Envelope,
+}
+
+impl DeadLetter {
+    /// A dead letter.
+    pub fn new(destination: String, reason: String, envelope: Envelope) -> Self {
+        Self { destination, reason, envelope }
+    }
+}

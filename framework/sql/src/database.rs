@@ -1,0 +1,115 @@
+//! A pool whose database has our tables.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use amends_runtime::port::Setup;
+use amends_runtime::{SetupError, lock};
+use sqlx::{ConnectOptions, Connection, Pool, SqlStr};
+
+use crate::backend::{Backend, Param, Row, only};
+use crate::dialect::{Dialect, Sql};
+use crate::error::explain;
+use crate::migrate::migrate;
+use crate::session::{Session, in_time};
+
+type Turns = tokio::sync::Mutex<()>;
+
+pub(crate) struct Database<DB: Backend> {
+    pub(crate) pool: Pool<DB>,
+    pub(crate) sql: Sql,
+    /// The same for two pools only if they reach the same database.
+    pub(crate) identity: String,
+    /// SQLite has one writer, and makes the others poll. Ours queue here instead, fairly.
+    turns: Option<Arc<Turns>>,
+}
+
+impl<DB: Backend> Database<DB> {
+    /// Checks the pool's database, and migrates it.
+    pub(crate) async fn open(pool: Pool<DB>, setup: &Setup) -> Result<Self, SetupError> {
+        let (dialect, place) = recognise(&pool)?;
+        let sql = Sql::new(dialect, &setup.namespace);
+        let identity = identify(&pool, &sql).await.map_err(|error| explain(&place, &error))?;
+        if identity.is_empty() {
+            return Err(SetupError::Misconfigured(
+                "an in-memory SQLite database loses everything at a restart; name a file".into(),
+            ));
+        }
+        let turns = (dialect == Dialect::Sqlite).then(|| turns(&identity));
+        let database = Self { pool, sql, identity, turns };
+        migrate(&database, setup, &place).await?;
+        Ok(database)
+    }
+
+    pub(crate) async fn reader(&self) -> sqlx::Result<Session<DB>> {
+        Ok(Session::new(self.pool.acquire().await?, None))
+    }
+
+    pub(crate) async fn writer(&self) -> sqlx::Result<Session<DB>> {
+        self.writer_from(&self.pool).await
+    }
+
+    /// A session from another pool on the same database.
+    pub(crate) async fn writer_from(&self, pool: &Pool<DB>) -> sqlx::Result<Session<DB>> {
+        let turn = match &self.turns {
+            Some(turns) => Some(turns.clone().lock_owned().await),
+            None => None,
+        };
+        Ok(Session::new(pool.acquire().await?, turn))
+    }
+
+    pub(crate) async fn read(
+        &self,
+        sql: &SqlStr,
+        params: &[Param<'_>],
+    ) -> sqlx::Result<Vec<Row<DB>>> {
+        self.reader().await?.fetch(sql, params).await
+    }
+
+    pub(crate) async fn write(
+        &self,
+        sql: &SqlStr,
+        params: &[Param<'_>],
+    ) -> sqlx::Result<Vec<Row<DB>>> {
+        self.writer().await?.fetch(sql, params).await
+    }
+}
+
+/// The pool's dialect, and words for where it connects that hold no secret.
+fn recognise<DB: Backend>(pool: &Pool<DB>) -> Result<(Dialect, String), SetupError> {
+    let url = (DB::NAME != "SQLite").then(|| pool.connect_options().to_url_lossy());
+    match url.as_ref().map(|url| (url.scheme(), url)) {
+        None | Some(("sqlite", _)) => Ok((Dialect::Sqlite, "the SQLite database".into())),
+        Some(("postgres" | "postgresql", url)) => {
+            let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(5432));
+            Ok((Dialect::Postgres, format!("Postgres at {host}:{port}")))
+        }
+        Some((other, _)) => Err(SetupError::Misconfigured(format!(
+            "Amends keeps its tables in Postgres or SQLite, and this pool is for {other}"
+        ))),
+    }
+}
+
+/// Connects outside the pool, which would retry and then hide the cause behind its timeout.
+async fn identify<DB: Backend>(pool: &Pool<DB>, sql: &Sql) -> sqlx::Result<String> {
+    let identity = sql.either(
+        "SELECT current_database() || ' ' || extract(epoch FROM pg_postmaster_start_time())",
+        "SELECT file FROM pragma_database_list WHERE name = 'main'",
+    );
+    in_time(async {
+        let mut connection = DB::Connection::connect_with(&pool.connect_options()).await?;
+        let identity = only(DB::fetch(&mut connection, &identity, &[]).await?)?.text(0);
+        connection.close().await.and(identity)
+    })
+    .await
+}
+
+/// The queue of this process's writers to `file`.
+fn turns(file: &str) -> Arc<Turns> {
+    static FILES: Mutex<BTreeMap<String, Weak<Turns>>> = Mutex::new(BTreeMap::new());
+    let mut files = lock(&FILES);
+    files.retain(|_, turns| turns.strong_count() > 0);
+    let turns = files.get(file).and_then(Weak::upgrade).unwrap_or_default();
+    files.insert(file.to_owned(), Arc::downgrade(&turns));
+    turns
+}

@@ -1,0 +1,140 @@
+//! A participant's inbox, in the database of its own pool.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use amends_core::Timestamp;
+use amends_core::id::CallId;
+use amends_core::inbox::Entry;
+use amends_runtime::SetupError;
+use amends_runtime::port::{Inbox, InboxLock, InboxRow, Lease, OpenInbox, PortError, Setup};
+use async_trait::async_trait;
+use sqlx::{Pool, SqlStr};
+
+use crate::backend::{Backend, Param, Row, int, malformed, only, text};
+use crate::database::Database;
+use crate::error::{classify, outage};
+use crate::session::Session;
+
+/// What a transaction is allowed beyond its handler's own time.
+const MARGIN: Duration = Duration::from_secs(5);
+/// The state of a row that only holds the lock. It is never committed.
+const NEW: &str = "new";
+
+/// The inbox that a sqlx pool opens.
+pub struct SqlInbox<DB: Backend> {
+    database: Database<DB>,
+    lock: SqlStr,
+    write: Arc<SqlStr>,
+}
+
+#[async_trait]
+impl<DB: Backend> OpenInbox<SqlInbox<DB>> for Pool<DB> {
+    async fn open_inbox(&self, setup: &Setup) -> Result<SqlInbox<DB>, SetupError> {
+        let database = Database::open(self.clone(), setup).await?;
+        // Both are upserts: the first so that it waits for a rival's first insert too, and the
+        // second so that it has no plan to get wrong.
+        let lock = database.sql.both(
+            "INSERT INTO {inbox} AS inbox (id, state, since) VALUES ($1, $2, 0)
+             ON CONFLICT (id) DO UPDATE SET since = inbox.since
+             RETURNING state, payload, since, lease_holder, lease_until, {now}",
+        );
+        let write = database.sql.both(
+            "INSERT INTO {inbox} (id, state, payload, since, lease_holder, lease_until)
+             VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT (id) DO UPDATE
+             SET state = $2, payload = $3, since = $4, lease_holder = $5, lease_until = $6",
+        );
+        Ok(SqlInbox { database, lock, write: Arc::new(write) })
+    }
+}
+
+#[async_trait]
+impl<DB: Backend> Inbox for SqlInbox<DB> {
+    type Connection = DB::Connection;
+
+    async fn lock(
+        &self,
+        command: CallId,
+        hold: Duration,
+    ) -> Result<Box<dyn InboxLock<DB::Connection>>, PortError> {
+        let id = command.to_string();
+        let mut session = self.database.writer().await.map_err(outage)?;
+        session
+            .begin(self.database.sql.begin(hold.saturating_add(MARGIN)))
+            .await
+            .map_err(outage)?;
+        let found = session.fetch(&self.lock, &[text(&id), text(NEW)]).await;
+        let (row, now) = read(&found.and_then(only).map_err(outage)?).map_err(|error| {
+            PortError::Refused(format!("the inbox row {id} cannot be read: {error}"))
+        })?;
+        Ok(Box::new(Lock { session, id, row, now, write: self.write.clone() }))
+    }
+}
+
+struct Lock<DB: Backend> {
+    session: Session<DB>,
+    id: String,
+    row: Option<InboxRow>,
+    now: Timestamp,
+    write: Arc<SqlStr>,
+}
+
+#[async_trait]
+impl<DB: Backend> InboxLock<DB::Connection> for Lock<DB> {
+    fn row(&self) -> Option<&InboxRow> {
+        self.row.as_ref()
+    }
+
+    fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    fn connection(&mut self) -> &mut DB::Connection {
+        self.session.connection()
+    }
+
+    /// The write also fails if the handler swallowed an error of Postgres's, after which the
+    /// commit would seem to succeed and keep nothing.
+    async fn commit(mut self: Box<Self>, row: &InboxRow) -> Result<(), PortError> {
+        let (state, payload) = match &row.entry {
+            Entry::Attempted => ("attempted", None),
+            Entry::Applied(reply) => ("applied", Some(reply)),
+            Entry::Rejected(rejection) => ("rejected", Some(rejection)),
+            Entry::Undoing(reply) => ("undoing", Some(reply)),
+            Entry::Undone => ("undone", None),
+            Entry::Tombstone => ("tombstone", None),
+        };
+        let params = [
+            text(&self.id),
+            text(state),
+            Param::Bytes(payload.map(|payload| &payload[..])),
+            int(row.since.0),
+            Param::Int(row.lease.map(|lease| lease.holder)),
+            Param::Int(row.lease.map(|lease| lease.until.0)),
+        ];
+        self.session.fetch(&self.write, &params).await.map_err(classify)?;
+        self.session.commit().await.map_err(classify)
+    }
+
+    async fn roll_back(mut self: Box<Self>) -> Result<(), PortError> {
+        self.session.roll_back().await.map_err(outage)
+    }
+}
+
+fn read<DB: Backend>(row: &Row<DB>) -> sqlx::Result<(Option<InboxRow>, Timestamp)> {
+    let now = Timestamp(row.int(5)?);
+    let entry = match row.text(0)?.as_str() {
+        NEW => return Ok((None, now)),
+        "attempted" => Entry::Attempted,
+        "applied" => Entry::Applied(row.bytes(1)?.into()),
+        "rejected" => Entry::Rejected(row.bytes(1)?.into()),
+        "undoing" => Entry::Undoing(row.bytes(1)?.into()),
+        "undone" => Entry::Undone,
+        "tombstone" => Entry::Tombstone,
+        other => return Err(malformed(format_args!("its state is {other:?}"))),
+    };
+    let lease = row.maybe_int(3)?.zip(row.maybe_int(4)?);
+    let lease = lease.map(|(holder, until)| Lease { holder, until: Timestamp(until) });
+    Ok((Some(InboxRow { entry, since: Timestamp(row.int(2)?), lease }), now))
+}

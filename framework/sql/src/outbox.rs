@@ -1,0 +1,206 @@
+//! Starts and signals inside a caller's own transaction.
+
+use std::any::TypeId;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use amends_core::graph::Graph;
+use amends_core::id::{RunId, SagaRef};
+use amends_core::machine::{self, Refusal};
+use amends_core::message::{Message, Notice, SentSignal};
+use amends_core::state::State;
+use amends_core::{Saga, Signal, Timestamp, json};
+use amends_runtime::port::{Record, Setup, Transport};
+use amends_runtime::{Crew, Error, KeepAlive, PostRelay, SetupError, lock, mint_run};
+use sqlx::{Pool, SqlStr};
+use uuid::Uuid;
+
+use crate::SqlStore;
+use crate::backend::{Backend, bytes, int, only, text};
+use crate::database::Database;
+use crate::posts::Posts;
+use crate::records::Records;
+
+/// When a saga that was written straight into the store wakes by itself, should its post be lost.
+const WAKE_AFTER: Duration = Duration::from_secs(5);
+/// How long a start waits to hear from a store in another database whether its key is taken.
+const ASK_STORE_FOR: Duration = Duration::from_millis(250);
+
+/// Starts and signals sagas inside your own sqlx transaction: they take effect if and only if it
+/// commits. It is cheap to clone.
+///
+/// If the database is not the store, the saga exists a few milliseconds after the commit, and a
+/// start or signal that it then refuses is dead-lettered.
+pub struct Outbox<DB: Backend>(Arc<Inner<DB>>);
+
+impl<DB: Backend> Clone for Outbox<DB> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+struct Inner<DB: Backend> {
+    posts: Arc<Posts<DB>>,
+    relay: Arc<PostRelay>,
+    store: Option<SqlStore>,
+    /// Whether the store is in this database, and so in reach of the caller's transaction.
+    is_store: bool,
+    records: Records,
+    now: SqlStr,
+    insert: SqlStr,
+    graphs: Mutex<HashMap<TypeId, Arc<Graph>>>,
+    _keep_alive: KeepAlive,
+}
+
+impl<DB: Backend> Outbox<DB> {
+    /// Migrates the pool's database, and starts relaying from it to `transport`.
+    #[doc(hidden)]
+    pub async fn open(
+        pool: Pool<DB>,
+        setup: &Setup,
+        store: Option<SqlStore>,
+        transport: Arc<dyn Transport>,
+        (crew, keep_alive): (&Crew, KeepAlive),
+    ) -> Result<Self, SetupError> {
+        let database = Arc::new(Database::open(pool, setup).await?);
+        let posts = Arc::new(Posts::new(database.clone()));
+        Ok(Self(Arc::new(Inner {
+            relay: PostRelay::start(posts.clone(), transport, crew),
+            posts,
+            is_store: store.as_ref().is_some_and(|store| store.identity == database.identity),
+            store,
+            records: Records::new(&database.sql),
+            now: database.sql.both("SELECT {now}"),
+            insert: database.sql.both(
+                "INSERT INTO {sagas} (id, run, saga, version, key, revision, status, wake_at, head)
+                 VALUES ($1, $2, $3, $4, $5, 1, $6, $7, $8) ON CONFLICT DO NOTHING RETURNING revision",
+            ),
+            graphs: Mutex::default(),
+            _keep_alive: keep_alive,
+        })))
+    }
+
+    /// Starts a saga when `transaction` commits, unless one with this key exists. The same key
+    /// with another input is an error, which leaves the transaction usable.
+    pub async fn start<S: Saga>(
+        &self,
+        transaction: &mut DB::Connection,
+        key: &str,
+        input: &S::Input,
+    ) -> Result<(), Error> {
+        let graph = self.graph::<S>()?;
+        let (saga, input) =
+            (SagaRef::new(graph.id().clone(), key)?, json::encode("the input", input)?);
+        let now = Timestamp(only(DB::fetch(transaction, &self.0.now, &[]).await?)?.int(0)?);
+        let run = mint_run(now);
+        let mut state = machine::create(&graph, saga.clone(), run, input.clone(), now)
+            .map_err(|refusal| refused(&saga, refusal))?;
+
+        if self.0.is_store && self.insert(transaction, &mut state, now).await? {
+            // A tick for which no timer is due only sets the saga going.
+            let nudge = Notice::Tick { as_of: Timestamp(0), unconfirmed: true };
+            return self.post(transaction, saga, nudge).await;
+        }
+        match self.existing(transaction, &saga).await? {
+            Some(record) => {
+                let unrunnable = |reason| Error::Unrunnable { saga: saga.clone(), reason };
+                let state = record.stored.open().map_err(|error| unrunnable(error.to_string()))?;
+                machine::check_restart(&state, &input).map_err(|refusal| refused(&saga, refusal))
+            }
+            None => self.post(transaction, saga, Notice::Start { run, input }).await,
+        }
+    }
+
+    /// Signals a saga when `transaction` commits. It takes no lock on the saga.
+    pub async fn signal<S: Saga>(
+        &self,
+        transaction: &mut DB::Connection,
+        key: &str,
+        signal: &impl Signal,
+    ) -> Result<(), Error> {
+        let graph = self.graph::<S>()?;
+        let (mut saga, signal) = (SagaRef::new(graph.id().clone(), key)?, sent(signal)?);
+        if !graph.signals().any(|name| name == &*signal.name) {
+            return Err(refused(&saga, Refusal::UnknownSignal(signal.name.to_string())));
+        }
+        match self.existing(transaction, &saga).await? {
+            Some(record) if record.status.has_ended() => {
+                return Err(refused(&saga, Refusal::NotWaiting));
+            }
+            // It goes to the orchestrators of the version that the saga started on.
+            Some(record) => saga = record.stored.saga,
+            None if self.0.is_store => return Err(Error::NotFound(saga)),
+            None => {}
+        }
+        self.post(transaction, saga, Notice::Signal(signal)).await
+    }
+
+    fn graph<S: Saga>(&self) -> Result<Arc<Graph>, Error> {
+        let mut graphs = lock(&self.0.graphs);
+        if let Some(graph) = graphs.get(&TypeId::of::<S>()) {
+            return Ok(graph.clone());
+        }
+        Ok(graphs.entry(TypeId::of::<S>()).or_insert(Arc::new(Graph::of::<S>()?)).clone())
+    }
+
+    /// Writes a new saga into the store, and says whether its key was free.
+    async fn insert(
+        &self,
+        transaction: &mut DB::Connection,
+        state: &mut State,
+        now: Timestamp,
+    ) -> sqlx::Result<bool> {
+        let (head, RunId(run), saga) = (state.save_in_head(), state.run(), state.saga());
+        let params = [
+            bytes(saga.id.0.as_bytes()),
+            bytes(run.as_bytes()),
+            text(&saga.definition.name),
+            int(saga.definition.version),
+            text(&saga.key),
+            text(state.status().name()),
+            int((now + WAKE_AFTER).0),
+            bytes(&head),
+        ];
+        Ok(!DB::fetch(transaction, &self.0.insert, &params).await?.is_empty())
+    }
+
+    /// The saga, if it is known to exist. A store elsewhere is asked only briefly, because the
+    /// point of an outbox is to work without it.
+    async fn existing(
+        &self,
+        transaction: &mut DB::Connection,
+        saga: &SagaRef,
+    ) -> sqlx::Result<Option<Record>> {
+        let ids = [saga.id];
+        if self.0.is_store {
+            return Ok(self.0.records.load::<DB>(transaction, &ids).await?.pop());
+        }
+        let Some(SqlStore { store, .. }) = &self.0.store else { return Ok(None) };
+        let answer = tokio::time::timeout(ASK_STORE_FOR, store.load(&ids)).await;
+        Ok(answer.ok().and_then(Result::ok).and_then(|mut records| records.pop()))
+    }
+
+    async fn post(
+        &self,
+        transaction: &mut DB::Connection,
+        saga: SagaRef,
+        notice: Notice,
+    ) -> Result<(), Error> {
+        let number = self.0.posts.leave(transaction, &Message::Notice(saga, notice)).await?;
+        self.0.relay.expect(number);
+        Ok(())
+    }
+}
+
+fn sent<G: Signal>(signal: &G) -> Result<SentSignal, Error> {
+    Ok(SentSignal {
+        id: Uuid::new_v4(),
+        name: G::NAME.into(),
+        body: json::encode("the signal", signal)?,
+    })
+}
+
+fn refused(saga: &SagaRef, refusal: Refusal) -> Error {
+    Error::Refused { saga: saga.clone(), refusal }
+}

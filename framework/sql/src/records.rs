@@ -1,0 +1,98 @@
+//! Reads sagas from their rows.
+
+use std::collections::{BTreeMap, HashMap};
+
+use amends_core::id::{DefinitionId, RunId, SagaId, SagaRef};
+use amends_core::state::Stored;
+use amends_core::{Status, Timestamp};
+use amends_runtime::port::{Record, Summary};
+use bytes::Bytes;
+use sqlx::SqlStr;
+
+use crate::backend::{Backend, Row, id_list, malformed, text};
+use crate::dialect::Sql;
+
+pub(crate) struct Records {
+    load: SqlStr,
+    peek: SqlStr,
+}
+
+impl Records {
+    pub(crate) fn new(sql: &Sql) -> Self {
+        const WANTED: &str = "IN (SELECT unhex(value) FROM json_each($1))";
+        const SUMMARY: &str = "id, run, revision, status, reason";
+        Self {
+            load: sql.either(
+                "SELECT * FROM {load_sagas}($1)",
+                &format!(
+                    "SELECT {SUMMARY}, saga, version, key, wake_at, NULL, head FROM {{sagas}}
+                     WHERE id {WANTED}
+                     UNION ALL SELECT saga, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, number, bytes
+                     FROM {{chunks}} WHERE saga {WANTED}"
+                ),
+            ),
+            peek: sql.either(
+                &format!("SELECT {SUMMARY} FROM {{find_sagas}}($1)"),
+                &format!("SELECT {SUMMARY} FROM {{sagas}} WHERE id {WANTED}"),
+            ),
+        }
+    }
+
+    pub(crate) async fn peek<DB: Backend>(
+        &self,
+        connection: &mut DB::Connection,
+        sagas: &[SagaId],
+    ) -> sqlx::Result<Vec<Summary>> {
+        let ids = id_list(sagas.iter().map(|saga| saga.0));
+        DB::fetch(connection, &self.peek, &[text(&ids)]).await?.iter().map(summary).collect()
+    }
+
+    pub(crate) async fn load<DB: Backend>(
+        &self,
+        connection: &mut DB::Connection,
+        sagas: &[SagaId],
+    ) -> sqlx::Result<Vec<Record>> {
+        let ids = id_list(sagas.iter().map(|saga| saga.0));
+        let mut records = Vec::new();
+        let mut chunks = HashMap::<SagaId, BTreeMap<i64, Bytes>>::new();
+        for row in DB::fetch(connection, &self.load, &[text(&ids)]).await? {
+            let bytes = row.bytes(10)?.into();
+            match row.maybe_int(9)? {
+                Some(number) => {
+                    _ = chunks.entry(SagaId(row.uuid(0)?)).or_default().insert(number, bytes)
+                }
+                None => records.push(record(&row, bytes)?),
+            }
+        }
+        for Record { stored, .. } in &mut records {
+            stored.chunks.extend(chunks.remove(&stored.saga.id).unwrap_or_default().into_values());
+        }
+        Ok(records)
+    }
+}
+
+fn summary<DB: Backend>(row: &Row<DB>) -> sqlx::Result<Summary> {
+    let name = row.text(3)?;
+    let plain = [Status::Running, Status::Compensating, Status::Completed, Status::Compensated];
+    let reason = row.maybe_text(4)?.unwrap_or_default();
+    let status = plain.into_iter().find(|status| status.name() == name);
+    Ok(Summary {
+        id: SagaId(row.uuid(0)?),
+        run: RunId(row.uuid(1)?),
+        revision: row.int(2)?,
+        status: status.unwrap_or(Status::Stalled { reason }),
+    })
+}
+
+fn record<DB: Backend>(row: &Row<DB>, head: Bytes) -> sqlx::Result<Record> {
+    let Summary { id, run, revision, status } = summary(row)?;
+    let saga = SagaRef { id, definition: definition(row, 5)?, key: row.text(7)?.into() };
+    let wake_at = row.maybe_int(8)?.map(Timestamp);
+    Ok(Record { stored: Stored { saga, run, head, chunks: Vec::new() }, revision, status, wake_at })
+}
+
+/// The name in `column` and the version in the next.
+pub(crate) fn definition<DB: Backend>(row: &Row<DB>, column: usize) -> sqlx::Result<DefinitionId> {
+    let version = row.int(column + 1)?.try_into().map_err(malformed)?;
+    Ok(DefinitionId { name: row.text(column)?.into(), version })
+}

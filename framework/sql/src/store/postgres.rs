@@ -1,0 +1,112 @@
+//! A commit on Postgres: one call, with an array for each column.
+
+use std::time::Duration;
+
+use amends_core::id::SagaId;
+use amends_runtime::SetupError;
+use amends_runtime::port::{Commit, Setup, Write};
+use async_trait::async_trait;
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgHasArrayType, PgPoolOptions};
+use sqlx::{Arguments, ConnectOptions, Encode, Postgres, SqlStr, Type};
+use uuid::Uuid;
+
+use super::SqlStore;
+use super::engine::{BatchWriter, assemble, saga_list};
+use crate::backend::malformed;
+use crate::database::Database;
+
+const LANES: usize = 2;
+const CONNECTIONS: u32 = 10;
+
+pub(super) async fn open(url: &str, setup: &Setup) -> Result<SqlStore, SetupError> {
+    let options: PgConnectOptions = url.parse().map_err(|error| {
+        SetupError::Misconfigured(format!(
+            "the Postgres URL is not valid: {error}; write it as \
+             postgres://USER:PASSWORD@HOST:PORT/DATABASE, with the password percent-encoded"
+        ))
+    })?;
+    // PgBouncer refuses `extra_float_digits`, and we store no floats.
+    let options = options.extra_float_digits(None).disable_statement_logging();
+    let pool = PgPoolOptions::new()
+        .max_connections(CONNECTIONS)
+        .acquire_timeout(Duration::from_secs(5))
+        .acquire_slow_threshold(Duration::from_secs(5))
+        .connect_lazy_with(options);
+    let database = Database::open(pool, setup).await?;
+    let params: Vec<String> = (1..=25).map(|number| format!("${number}")).collect();
+    let call = database.sql.both(&format!("SELECT {{commit_batch}}({})", params.join(", ")));
+    Ok(assemble(database, Call(call)))
+}
+
+struct Call(SqlStr);
+
+#[async_trait]
+impl BatchWriter<Postgres> for Call {
+    fn lanes(&self) -> usize {
+        LANES
+    }
+
+    async fn commit(
+        &self,
+        database: &Database<Postgres>,
+        commit: &Commit,
+    ) -> sqlx::Result<Vec<SagaId>> {
+        let query = sqlx::query_scalar_with(self.0.clone(), Columns::of(commit)?.0);
+        let written: Vec<[u8; 16]> =
+            database.writer().await?.run(|connection| query.fetch_one(connection)).await?;
+        Ok(written.into_iter().map(|id| SagaId(Uuid::from_bytes(id))).collect())
+    }
+}
+
+/// The arguments of `commit_batch`, in its order.
+#[derive(Default)]
+struct Columns(PgArguments);
+
+impl Columns {
+    fn of(commit: &Commit) -> sqlx::Result<Self> {
+        let (mut new, old): (Vec<&Write>, Vec<&Write>) =
+            commit.writes.iter().partition(|write| write.revision == 1);
+        // Two replicas that insert the same keys in the same order cannot deadlock.
+        new.sort_unstable_by_key(|write| write.saga.id);
+        let mut columns = Self::default();
+
+        columns.states(&new)?;
+        columns.add(&new, |write| &*write.saga.definition.name)?;
+        columns.add(&new, |write| i64::from(write.saga.definition.version))?;
+        columns.add(&new, |write| &*write.saga.key)?;
+
+        columns.states(&old)?;
+        columns.add(&old, |write| write.revision)?;
+
+        let chunks =
+            commit.writes.iter().filter_map(|w| Some((&w.saga.id, w.saved.chunk.as_ref()?)));
+        let chunks: Vec<_> = chunks.collect();
+        columns.add(&chunks, |(saga, _)| saga.0.as_bytes())?;
+        columns.add(&chunks, |(_, chunk)| i64::from(chunk.number))?;
+        columns.add(&chunks, |(_, chunk)| &chunk.bytes[..])?;
+
+        columns.add(&commit.opened, |row| row.id.as_bytes())?;
+        columns.add(&commit.opened, |row| &*row.definition.name)?;
+        columns.add(&commit.opened, |row| i64::from(row.definition.version))?;
+        columns.add(&commit.opened, |row| row.expires_at.0)?;
+        columns.add(&commit.opened, saga_list)?;
+        columns.add(&commit.closed, Uuid::as_bytes)?;
+        Ok(columns)
+    }
+
+    fn states(&mut self, writes: &[&Write]) -> sqlx::Result<()> {
+        self.add(writes, |write| write.saga.id.0.as_bytes())?;
+        self.add(writes, |write| write.run.0.as_bytes())?;
+        self.add(writes, |write| write.status.name())?;
+        self.add(writes, |write| write.status.reason())?;
+        self.add(writes, |write| write.wake_at.map(|time| time.0))?;
+        self.add(writes, |write| &write.saved.head[..])
+    }
+
+    fn add<'a, R, T>(&mut self, rows: &'a [R], column: impl Fn(&'a R) -> T) -> sqlx::Result<()>
+    where
+        T: Encode<'a, Postgres> + Type<Postgres> + PgHasArrayType + 'a,
+    {
+        self.0.add(rows.iter().map(column).collect::<Vec<T>>()).map_err(malformed)
+    }
+}

@@ -1,0 +1,60 @@
+-- The same tables as on Postgres, where their comments are.
+
+CREATE TABLE "amends.migrations" (number INTEGER PRIMARY KEY) STRICT;
+INSERT INTO "amends.migrations" VALUES (1);
+
+CREATE TABLE "amends.sagas" (
+    id       BLOB PRIMARY KEY,
+    run      BLOB NOT NULL,
+    saga     TEXT NOT NULL,
+    version  INTEGER NOT NULL,
+    key      TEXT NOT NULL,
+    revision INTEGER NOT NULL,
+    status   TEXT NOT NULL,
+    reason   TEXT,
+    wake_at  INTEGER,
+    head     BLOB NOT NULL
+) STRICT;
+CREATE INDEX "amends.sagas_by_wake" ON "amends.sagas" (saga, version, wake_at)
+    WHERE wake_at IS NOT NULL;
+
+CREATE TABLE "amends.chunks" (
+    saga   BLOB,
+    number INTEGER,
+    bytes  BLOB NOT NULL,
+    PRIMARY KEY (saga, number)
+) STRICT;
+
+CREATE TABLE "amends.outbox" (
+    id         BLOB PRIMARY KEY,
+    saga       TEXT NOT NULL,
+    version    INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    sagas      BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE "amends.posts" (
+    number     INTEGER PRIMARY KEY AUTOINCREMENT,
+    writer     INTEGER NOT NULL,
+    due_at     INTEGER NOT NULL,
+    attributes TEXT NOT NULL,
+    body       BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE "amends.inbox" (
+    id           TEXT PRIMARY KEY,
+    state        TEXT NOT NULL,
+    payload      BLOB,
+    since        INTEGER NOT NULL,
+    lease_holder INTEGER,
+    lease_until  INTEGER
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE "amends.dead_letters" (
+    number      INTEGER PRIMARY KEY,
+    buried_at   INTEGER NOT NULL,
+    destination TEXT NOT NULL,
+    reason      TEXT NOT NULL,
+    attributes  TEXT NOT NULL,
+    body        BLOB NOT NULL
+) STRICT;

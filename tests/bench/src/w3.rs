@@ -1,0 +1,118 @@
+//! Workload W3: three steps in a row, with handlers that do nothing and 200 bytes of JSON. Every
+//! tenth saga has its third step refused, and undoes the first two in reverse.
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+
+use amends::{
+    Cause, Command, Context, Definition, Failure, Handle, NoInbox, Outcome, Participant, Saga,
+    Steps, Undo, Undoable,
+};
+use serde::{Deserialize, Serialize};
+
+/// The input, and each step's command and reply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub id: String,
+    n: u64,
+    /// A letter for each step that it has been through.
+    trail: String,
+    note: String,
+}
+
+impl Order {
+    pub fn new(run: u128, n: u64) -> Self {
+        Self { id: format!("{run}-{n}"), n, trail: String::new(), note: "x".repeat(140) }
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.n % 10 == 9
+    }
+
+    /// Whether `outcome` is the one that this order should have had, by the right steps.
+    pub fn ended_rightly(&self, outcome: &Outcome<W3>) -> bool {
+        let (order, refused, trail) = match outcome {
+            Outcome::Completed(order) => (order, false, "RCS"),
+            Outcome::Compensated(Cause::Rejected(order)) => (order, true, "RC"),
+            Outcome::Compensated(_) => return false,
+        };
+        order.id == self.id && refused == self.is_refused() && order.trail == trail
+    }
+}
+
+/// The command of the step with this letter.
+#[derive(Serialize, Deserialize)]
+struct Step<const LETTER: char>(Order);
+
+impl<const LETTER: char> Command for Step<LETTER> {
+    const NAME: &str = match LETTER {
+        'R' => "reserve",
+        'C' => "charge",
+        _ => "ship",
+    };
+    const PARTICIPANT: &str = "w3";
+    type Reply = Order;
+    type Rejection = Order;
+    type Effect = Undoable;
+}
+
+pub struct W3;
+
+impl Saga for W3 {
+    const NAME: &str = "w3";
+    const VERSION: u32 = 1;
+    type Input = Order;
+    type Output = Order;
+    type Rejection = Order;
+
+    fn define(mut saga: Steps<Self>) -> Definition<Self> {
+        let reserved = saga.step(|s| Step::<'R'>(s.input.clone()));
+        let charged = saga.step(move |s| Step::<'C'>(s[reserved].clone()));
+        let shipped = saga.step(move |s| Step::<'S'>(s[charged].clone()));
+        saga.finish(move |s| s[shipped].clone())
+    }
+}
+
+/// An undo has no reply to carry a trail, so the handlers check the undos' order themselves.
+#[derive(Default)]
+pub struct Handlers {
+    refunded: Mutex<HashSet<String>>,
+}
+
+pub fn participant() -> Participant<Handlers> {
+    let participant = Participant::new(Handlers::default());
+    participant.serve::<Step<'R'>>().serve::<Step<'C'>>().serve::<Step<'S'>>()
+}
+
+impl<const LETTER: char> Handle<Step<LETTER>> for Handlers {
+    type Kind = NoInbox;
+
+    async fn handle(
+        &self,
+        Step(mut order): Step<LETTER>,
+        _: &mut Context<'_, NoInbox>,
+    ) -> Result<Order, Failure<Order>> {
+        if LETTER == 'S' && order.is_refused() {
+            return Err(Failure::Rejected(order));
+        }
+        order.trail.push(LETTER);
+        Ok(order)
+    }
+}
+
+impl<const LETTER: char> Undo<Step<LETTER>> for Handlers {
+    async fn undo(
+        &self,
+        _: Step<LETTER>,
+        order: Order,
+        _: &mut Context<'_, NoInbox>,
+    ) -> Result<(), Failure> {
+        let mut refunded = self.refunded.lock().map_err(|_| Failure::bug("a handler panicked"))?;
+        match LETTER {
+            'C' => _ = refunded.insert(order.id),
+            'R' if refunded.contains(&order.id) => {}
+            _ => return Err(Failure::bug("an undo came out of order")),
+        }
+        Ok(())
+    }
+}

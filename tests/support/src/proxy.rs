@@ -1,0 +1,132 @@
+use std::io;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+/// What a [`Proxy`] does with traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weather {
+    /// It passes it on.
+    Clear,
+    /// It passes each piece on this much later.
+    Slow(Duration),
+    /// It holds it back, and passes it on when the weather changes.
+    Stalled,
+    /// It swallows it. A connection that lost anything stays silent for good, and is not closed.
+    Blackholed,
+    /// It closes every connection, old and new.
+    Down,
+}
+
+/// A loopback TCP proxy in front of one server.
+pub struct Proxy {
+    port: u16,
+    weather: watch::Sender<Weather>,
+    cuts: watch::Sender<()>,
+    _accepting: AbortOnDropHandle<()>,
+}
+
+impl Proxy {
+    /// Starts a proxy for the server that `url` names.
+    pub async fn start(url: &str) -> Self {
+        let url = Url::parse(url).expect("a URL");
+        let host = url.host_str().expect("a host").to_owned();
+        let target = (host, url.port().unwrap_or(if url.scheme() == "amqp" { 5672 } else { 5432 }));
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a loopback port");
+        let port = listener.local_addr().expect("a bound port").port();
+        let (weather, cuts) = (watch::Sender::new(Weather::Clear), watch::Sender::new(()));
+        let accepting = tokio::spawn(accept(listener, target, weather.clone(), cuts.clone()));
+        Self { port, weather, cuts, _accepting: AbortOnDropHandle::new(accepting) }
+    }
+
+    /// `url`, but through this proxy.
+    pub fn reroute(&self, url: &str) -> String {
+        let mut url = Url::parse(url).expect("a URL");
+        url.set_host(Some("127.0.0.1")).expect("a URL with a host");
+        url.set_port(Some(self.port)).expect("a URL with a host");
+        url.into()
+    }
+
+    /// Changes the weather.
+    pub fn set(&self, weather: Weather) {
+        self.weather.send_replace(weather);
+        if weather == Weather::Down {
+            self.cut();
+        }
+    }
+
+    /// Closes the connections that are open now.
+    pub fn cut(&self) {
+        self.cuts.send_replace(());
+    }
+}
+
+async fn accept(
+    listener: TcpListener,
+    target: (String, u16),
+    weather: watch::Sender<Weather>,
+    cuts: watch::Sender<()>,
+) {
+    let mut connections = JoinSet::new();
+    while let Ok((client, _)) = listener.accept().await {
+        while connections.try_join_next().is_some() {}
+        let (target, weather, mut cut) = (target.clone(), weather.subscribe(), cuts.subscribe());
+        if *weather.borrow() != Weather::Down {
+            connections.spawn(async move {
+                tokio::select! {
+                    _ = connect(client, target, weather) => {}
+                    _ = cut.changed() => {}
+                }
+            });
+        }
+    }
+}
+
+async fn connect(
+    mut client: TcpStream,
+    target: (String, u16),
+    weather: watch::Receiver<Weather>,
+) -> io::Result<()> {
+    let mut server = TcpStream::connect(target).await?;
+    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let silent = watch::Sender::new(false);
+    tokio::try_join!(
+        pump(from_client, to_server, weather.clone(), &silent),
+        pump(from_server, to_client, weather, &silent)
+    )
+    .map(drop)
+}
+
+/// Ends with an error when both directions are to be closed.
+async fn pump(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    mut weather: watch::Receiver<Weather>,
+    silent: &watch::Sender<bool>,
+) -> io::Result<()> {
+    let mut buffer = vec![0; 64 << 10];
+    loop {
+        let length = from.read(&mut buffer).await.unwrap_or(0);
+        let now =
+            *weather.wait_for(|now| *now != Weather::Stalled).await.map_err(io::Error::other)?;
+        match now {
+            Weather::Slow(delay) => tokio::time::sleep(delay).await,
+            Weather::Blackholed => _ = silent.send_replace(true),
+            _ => {}
+        }
+        let is_silent = *silent.borrow();
+        match (length, is_silent) {
+            (0, true) => return Ok(()),
+            (0, false) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            (_, true) => {}
+            (_, false) => to.write_all(&buffer[..length]).await?,
+        }
+    }
+}

@@ -1,0 +1,99 @@
+use std::collections::HashMap;
+use std::process::{Command, Output};
+
+use crate::unique_name;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../services");
+
+/// A kind of server that `tests/services` runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Server {
+    /// PostgreSQL.
+    Postgres,
+    /// RabbitMQ.
+    RabbitMq,
+}
+
+impl Server {
+    /// Its name for `tests/services`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Postgres => "postgres",
+            Self::RabbitMq => "rabbitmq",
+        }
+    }
+
+    /// The URL of the one that all tests share, and none may stop.
+    pub fn shared_url(self) -> String {
+        let variable = self.variable();
+        std::env::var(&variable).unwrap_or_else(|_| panic!("{variable} is not set; use tests/run"))
+    }
+
+    fn variable(self) -> String {
+        format!("AMENDS_{}_URL", self.name().to_uppercase())
+    }
+}
+
+/// Servers of one test's own, which it may stop. Dropping them deletes them.
+pub struct PrivateServers {
+    set: String,
+    exports: HashMap<String, String>,
+}
+
+impl PrivateServers {
+    /// Starts one of each of `servers`.
+    pub async fn start(servers: &[Server]) -> Self {
+        let mut this = Self { set: unique_name(), exports: HashMap::new() };
+        for line in this.run("up", servers).await.lines() {
+            let (name, value) =
+                line.trim_start_matches("export ").split_once('=').expect("an export");
+            this.exports.insert(name.to_owned(), value.trim_matches('\'').to_owned());
+        }
+        this
+    }
+
+    /// The URL of `server`, which stays the same across restarts.
+    pub fn url(&self, server: Server) -> &str {
+        self.export(&server.variable())
+    }
+
+    /// A variable that `tests/services up` printed.
+    pub fn export(&self, name: &str) -> &str {
+        &self.exports[name]
+    }
+
+    /// Stops `server` cleanly.
+    pub async fn stop(&self, server: Server) {
+        self.run("stop", &[server]).await;
+    }
+
+    /// Stops `server` as a power cut would.
+    pub async fn crash(&self, server: Server) {
+        self.run("crash", &[server]).await;
+    }
+
+    /// Starts `server` again, on its old data.
+    pub async fn revive(&self, server: Server) {
+        self.run("up", &[server]).await;
+    }
+
+    fn command(&self, action: &str) -> Command {
+        let mut command = Command::new(SCRIPT);
+        command.env("AMENDS_SERVICES_SET", &self.set).arg(action);
+        command
+    }
+
+    async fn run(&self, action: &str, servers: &[Server]) -> String {
+        let mut command = tokio::process::Command::from(self.command(action));
+        let output = command.args(servers.iter().map(|server| server.name())).output().await;
+        let Output { status, stdout, stderr } = output.expect("tests/services runs");
+        assert!(status.success(), "tests/services {action}: {}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(stdout).expect("tests/services prints text")
+    }
+}
+
+impl Drop for PrivateServers {
+    fn drop(&mut self) {
+        _ = self.command("down").status();
+    }
+}
