@@ -15,7 +15,7 @@ use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::{BasicProperties, Channel, Confirmation};
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use crate::link::{Mishap, PRECONDITION_FAILED, in_time};
+use crate::link::{Mishap, PRECONDITION_FAILED, close, in_time};
 use crate::{Broker, codec};
 
 /// Each has one batch under way.
@@ -57,7 +57,13 @@ impl Publisher {
         let (jobs, largest) = (Mutex::new(jobs), AtomicUsize::new(usize::MAX));
         let shared = Arc::new(Shared { broker: broker.clone(), jobs, largest });
         for _ in 0..CHANNELS {
-            crew.spawn_chore(Worker { shared: shared.clone(), channel: None }.run());
+            let (mut worker, its_crew) =
+                (Worker { shared: shared.clone(), channel: None }, crew.clone());
+            crew.spawn(async move {
+                its_crew.unless_stopping(worker.run()).await;
+                // A channel that is only dropped closes in a race with its connection.
+                join_all(worker.channel.iter().map(close)).await;
+            });
         }
         Self(sender)
     }
@@ -76,7 +82,7 @@ struct Worker {
 }
 
 impl Worker {
-    async fn run(mut self) {
+    async fn run(&mut self) {
         let mut jobs = Vec::new();
         while self.shared.jobs.lock().await.recv_many(&mut jobs, BATCH).await > 0 {
             let (mut batch, mut senders) = (Vec::new(), Vec::new());
