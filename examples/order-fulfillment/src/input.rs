@@ -107,10 +107,9 @@ impl<'de> Visitor<'de> for StockVisitor {
                 format!("the stock code {sku:?} holds a NUL character")
             } else if units < 0 {
                 format!("the stock of {sku:?} is negative")
-            } else if stock.contains_key(&sku) {
+            } else if stock.insert(sku.clone(), units).is_some() {
                 format!("the stock code {sku:?} is listed twice")
             } else {
-                stock.insert(sku, units);
                 continue;
             };
             return Err(A::Error::custom(mistake));
