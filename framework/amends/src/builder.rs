@@ -6,7 +6,7 @@ use amends_core::Saga;
 use amends_core::graph::{DefinitionError, Graph};
 use amends_runtime::SetupError;
 use amends_runtime::participant::Service;
-use amends_runtime::port::{Namespace, Store};
+use amends_runtime::port::{Namespace, Provision, Store};
 
 use crate::{Amends, Broker};
 
@@ -20,7 +20,7 @@ pub struct Builder {
     pub(crate) sagas: Vec<Result<Graph, DefinitionError>>,
     pub(crate) services: Vec<Service>,
     pub(crate) migrate: bool,
-    pub(crate) verify_topology: bool,
+    pub(crate) provision: Provision,
     pub(crate) grace: Duration,
 }
 
@@ -39,7 +39,7 @@ impl Builder {
             sagas: Vec::new(),
             services: Vec::new(),
             migrate: true,
-            verify_topology: false,
+            provision: Provision::Declare,
             grace: Duration::from_secs(3),
         }
     }
@@ -50,8 +50,8 @@ impl Builder {
         Self { namespace: namespace.into(), ..self }
     }
 
-    /// Where sagas are kept: `postgres://…` or `sqlite://FILE`. With no broker, the default is
-    /// the SQLite file `amends.db` in the working directory.
+    /// Where sagas are kept: `postgres://…`, `sqlite://FILE`, or `kafka://…` if that is the broker
+    /// too. With no broker, the default is the SQLite file `amends.db` in the working directory.
     pub fn store(self, url: impl Into<String>) -> Self {
         Self { store: Some(StoreChoice::Url(url.into())), ..self }
     }
@@ -90,9 +90,9 @@ impl Builder {
         Self { migrate: false, ..self }
     }
 
-    /// Declares no exchange or queue, and fails to start if one is missing or differs.
+    /// Declares no exchange, queue or topic, and fails to start if one is missing or differs.
     pub fn verify_topology(self) -> Self {
-        Self { verify_topology: true, ..self }
+        Self { provision: Provision::Verify, ..self }
     }
 
     /// How long the store and brokers must have been well, after a start or an outage, before any

@@ -9,8 +9,10 @@
 //! | `sqlite` | yes | `sqlite://` stores, and SQLite pools for handlers |
 //! | `postgres` | no | `postgres://` stores, and Postgres pools for handlers |
 //! | `rabbitmq` | no | `amqp://` brokers |
-//! | `tls` | yes | TLS to both, with rustls |
+//! | `kafka` | no | `kafka://` brokers and stores; it compiles librdkafka |
+//! | `tls` | yes | TLS to all three: rustls, and the system's OpenSSL for Kafka |
 
+mod adapters;
 mod broker;
 mod builder;
 mod running;

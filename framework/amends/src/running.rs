@@ -1,4 +1,3 @@
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +8,9 @@ use amends_runtime::{Client, Crew, Error, KeepAlive, Orchestrator, PostRelay, Ro
 use amends_sql::{Backend, Outbox, SqlStore};
 use futures_util::future::join_all;
 
+use crate::adapters::{Adapters, Choices};
 use crate::builder::StoreChoice;
-use crate::{Broker, Builder, wiring};
+use crate::{Builder, wiring};
 
 const DEFAULT_STORE: &str = "sqlite://amends.db";
 /// Inside the 30 seconds that Kubernetes allows by default.
@@ -46,17 +46,9 @@ impl Amends {
             Setup { namespace: Namespace::new(&builder.namespace)?, migrate: builder.migrate };
         let graphs = wiring::check(&mut builder)?;
         let default = (!graphs.is_empty()).then(|| StoreChoice::Url(DEFAULT_STORE.into()));
-        let (store, sql_store) = match builder.store.take().or(default) {
-            None => (None, None),
-            Some(StoreChoice::Custom(store)) => (Some(store), None),
-            Some(StoreChoice::Url(url)) => {
-                let sql_store = SqlStore::open(&url, &setup).await?;
-                (Some(sql_store.store.clone()), Some(sql_store))
-            }
-        };
-        let brokers = (builder.broker, builder.routes.into_iter().collect());
-        let routes =
-            Arc::new(connect(brokers, store.as_ref(), &setup, builder.verify_topology).await?);
+        let Builder { store, broker, routes, provision, .. } = builder;
+        let choices = Choices { store: store.or(default), broker, routes, provision };
+        let Adapters { store, sql_store, routes } = choices.connect(&setup).await?;
 
         let (hosts, keep_alive) = Crew::new();
         let relays = hosts.another();
@@ -133,32 +125,4 @@ impl std::fmt::Debug for Amends {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Amends").field("namespace", &self.0.setup.namespace).finish_non_exhaustive()
     }
-}
-
-/// Connects to each broker once, however many routes name it.
-async fn connect(
-    (default, routes): (Broker, Vec<(String, Broker)>),
-    store: Option<&Arc<dyn Store>>,
-    setup: &Setup,
-    verify_topology: bool,
-) -> Result<Routes, SetupError> {
-    let mut brokers = vec![&default];
-    for (_, broker) in &routes {
-        if !brokers.contains(&broker) {
-            brokers.push(broker);
-        }
-    }
-    brokers.sort_by_key(|broker| **broker == Broker::InProcess);
-    let mut transports = Vec::new();
-    for broker in &brokers {
-        transports.push(broker.connect(store, setup, verify_topology).await?);
-    }
-    let transport =
-        |broker| transports[brokers.iter().take_while(|it| **it != broker).count()].clone();
-    let by_participant: HashMap<_, _> = routes
-        .iter()
-        .map(|(participant, broker)| (participant.clone(), transport(broker)))
-        .collect();
-    let default = transport(&default);
-    Ok(Routes::new(transports, default, by_participant))
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use amends_core::graph::Graph;
 use amends_runtime::SetupError;
 
+use crate::adapters::is_kafka;
+use crate::builder::StoreChoice;
 use crate::{Broker, Builder};
 
 /// Takes the compiled sagas out of `builder`, or lists every mistake in it.
@@ -45,6 +47,15 @@ pub(crate) fn check(builder: &mut Builder) -> Result<Vec<Graph>, SetupError> {
         builder.routes.values().chain([&builder.broker]).any(|b| *b != Broker::InProcess);
     if has_broker && !graphs.is_empty() && builder.store.is_none() {
         mistakes.push("replicas that share a broker must share a store; name one".into());
+    }
+    let only_kafka = matches!(&builder.broker, Broker::Url(url) if is_kafka(url))
+        && builder.routes.values().all(|broker| *broker == builder.broker);
+    if matches!(&builder.store, Some(StoreChoice::Url(url)) if is_kafka(url)) && !only_kafka {
+        mistakes.push(
+            "the Kafka store commits state and commands in one Kafka transaction, so the same \
+             Kafka must be the broker of every participant"
+                .into(),
+        );
     }
     if mistakes.is_empty() { Ok(graphs) } else { Err(SetupError::Wiring(mistakes)) }
 }

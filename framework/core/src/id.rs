@@ -80,7 +80,7 @@ impl fmt::Display for SagaRef {
 
 /// Minted at a start, so that a key used again meets none of the old saga's messages or rows.
 /// It is a version 7 UUID, which tells when the saga started.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId(pub Uuid);
 
 /// A step's place in its graph.

@@ -40,7 +40,8 @@ pub fn encode<T: Serialize + ?Sized>(what: &'static str, value: &T) -> Result<By
 /// Decodes `json`, which errors call `what`.
 pub fn decode<T: DeserializeOwned>(what: &'static str, json: &[u8]) -> Result<T, PayloadError> {
     limits::check(what, json.len(), "bytes", limits::PAYLOAD)?;
-    serde_json::from_slice(json).map_err(|error| PayloadError::Unreadable(what, error.to_string()))
+    serde_json::from_slice(json)
+        .map_err(|error| PayloadError::Unreadable(what, limits::reason(&error.to_string())))
 }
 
 /// Whether two payloads differ at most in spacing and in the order of their objects' keys, as two

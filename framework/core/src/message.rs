@@ -93,6 +93,10 @@ pub enum Notice {
     },
     /// A caller signals.
     Signal(SentSignal),
+    /// A caller cancels, for this reason.
+    Cancel(String),
+    /// A caller resumes.
+    Resume,
     /// Timers were due. This queues behind the replies that were waiting by then.
     Tick {
         /// When the timers were found due.

@@ -86,7 +86,8 @@ impl<R: fmt::Display> fmt::Display for Cause<R> {
 }
 
 /// Where a saga stands.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Status {
     /// It is going forward.
     Running,

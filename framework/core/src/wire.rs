@@ -32,12 +32,12 @@ pub enum WireError {
     /// A header makes no sense.
     #[error("the message's `{0}` attribute is not valid: {1}")]
     Invalid(&'static str, String),
-    /// A failure report has a body of another shape.
-    #[error("the message's body is not a failure report: {0}")]
+    /// A failure report or a cancellation has a body of another shape.
+    #[error("the message's body gives no reason: {0}")]
     Report(String),
 }
 
-/// The body of a failure report.
+/// The body of a failure report or a cancellation.
 #[derive(Serialize, Deserialize)]
 struct Report {
     reason: String,
@@ -98,8 +98,7 @@ impl Envelope {
                     Answer::Undone => ("undone", nothing),
                     Answer::Failed(Fault { kind, reason }) => {
                         let name = FAULTS.iter().find(|fault| fault.0 == *kind);
-                        let report = serde_json::json!(Report { reason: reason.clone() });
-                        (name.map_or("bug", |fault| fault.1), report.to_string().into())
+                        (name.map_or("bug", |fault| fault.1), report(reason))
                     }
                 };
                 (kind, format!("{call}.{kind}.{attempt}"), body)
@@ -109,6 +108,8 @@ impl Envelope {
                 self.put("signal", &signal.name);
                 ("signal", signal.id.to_string(), signal.body.clone())
             }
+            Notice::Cancel(reason) => ("cancel", format!("{}.cancel", saga.id.0), report(reason)),
+            Notice::Resume => ("resume", format!("{}.resume", saga.id.0), nothing),
             Notice::Tick { as_of, unconfirmed } => {
                 self.put("asof", as_of.0);
                 self.put("unconfirmed", unconfirmed);
@@ -137,6 +138,8 @@ impl Envelope {
                 name: self.name("signal")?,
                 body,
             }),
+            "cancel" => Notice::Cancel(self.reason()?),
+            "resume" => Notice::Resume,
             "tick" => Notice::Tick {
                 as_of: Timestamp(self.parse("asof")?),
                 unconfirmed: self.parse("unconfirmed")?,
@@ -175,11 +178,15 @@ impl Envelope {
             _ => {
                 let fault = FAULTS.iter().find(|fault| fault.1 == kind);
                 let (kind, _) = fault.ok_or_else(|| invalid("kind", kind))?;
-                let report: Report = serde_json::from_slice(&self.body)
-                    .map_err(|error| WireError::Report(error.to_string()))?;
-                Answer::Failed(Fault::new(*kind, report.reason))
+                Answer::Failed(Fault { kind: *kind, reason: self.reason()? })
             }
         })
+    }
+
+    fn reason(&self) -> Result<String, WireError> {
+        let report: Report = serde_json::from_slice(&self.body)
+            .map_err(|error| WireError::Report(error.to_string()))?;
+        Ok(limits::reason(&report.reason))
     }
 
     fn text(&self, name: &'static str) -> Result<&str, WireError> {
@@ -196,6 +203,10 @@ impl Envelope {
         id::check_name(name, text).map_err(|_| invalid(name, text))?;
         Ok(text.into())
     }
+}
+
+fn report(reason: &str) -> Bytes {
+    serde_json::json!(Report { reason: reason.to_owned() }).to_string().into()
 }
 
 fn invalid(name: &'static str, text: &str) -> WireError {

@@ -6,7 +6,6 @@
 mod codec;
 mod consumer;
 mod endpoint;
-mod health;
 mod link;
 mod publisher;
 mod topology;
@@ -14,7 +13,9 @@ mod topology;
 use std::sync::Arc;
 
 use amends_core::message::{Address, Message};
-use amends_runtime::port::{Confirm, DeadLetter, Namespace, PortError, Subscription, Transport};
+use amends_runtime::port::{
+    Confirm, DeadLetter, Health, Namespace, PortError, Provision, Subscription, Transport,
+};
 use amends_runtime::{Crew, KeepAlive, SetupError};
 use async_trait::async_trait;
 use lapin::options::BasicGetOptions;
@@ -22,20 +23,9 @@ use tokio::time::Instant;
 
 use crate::consumer::Consumer;
 use crate::endpoint::Endpoint;
-use crate::health::Health;
 use crate::link::{Link, close, in_time};
 use crate::publisher::{Outgoing, Publisher};
 use crate::topology::Topology;
-
-/// Who makes the exchanges and queues.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Provision {
-    /// Amends declares whatever it sends to or reads from.
-    #[default]
-    Declare,
-    /// An operator does, and Amends only checks them.
-    Verify,
-}
 
 /// The transport.
 pub struct RabbitMq {

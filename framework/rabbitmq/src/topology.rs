@@ -3,12 +3,11 @@
 //! A queue cannot be declared again with other arguments, so these are fixed for good.
 
 use amends_core::message::Address;
-use amends_runtime::port::{Namespace, PortError};
+use amends_runtime::port::{Namespace, PortError, Provision};
 use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, ExchangeKind};
 
-use crate::Provision;
 use crate::link::{ACCESS_REFUSED, Link, Mishap, NOT_FOUND, PRECONDITION_FAILED, close, in_time};
 
 /// Redeliveries come from crashes and outages, which must not cost a message. RabbitMQ 4 would

@@ -1,14 +1,13 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use amends_core::id::{DefinitionId, RunId, SagaRef};
-use amends_core::machine::Input;
-use amends_core::message::SentSignal;
+use amends_core::id::{DefinitionId, SagaRef};
+use amends_core::message::{Notice, SentSignal};
 use amends_core::state::StateError;
 use amends_core::{HistoryEntry, Outcome, Saga, Signal, Status, json};
 use uuid::Uuid;
 
-use crate::orchestrator::{Core, Task, Watch};
+use crate::orchestrator::{Core, Watch};
 use crate::port::Record;
 use crate::{Error, KeepAlive};
 
@@ -42,8 +41,7 @@ impl<S: Saga> Client<S> {
         let (saga, input) = (self.saga(key)?, json::encode("the input", input)?);
         let watch = self.core.waiters.watch(saga.id);
         let run = self.core.clock.mint_run();
-        let task = Task::Start { saga: saga.clone(), run, input };
-        let is_new = self.core.call(&saga, task).await? == run;
+        let is_new = self.core.call(&saga, Notice::Start { run, input }).await? == run;
         Ok(Started { is_new, watch, _keep_alive: self.keep_alive.clone(), marker: PhantomData })
     }
 
@@ -51,23 +49,23 @@ impl<S: Saga> Client<S> {
     pub async fn signal<G: Signal>(&self, key: &str, signal: &G) -> Result<(), Error> {
         let body = json::encode("the signal", signal)?;
         let signal = SentSignal { id: Uuid::new_v4(), name: G::NAME.into(), body };
-        self.apply(key, Input::Signal(signal)).await.map(drop)
+        self.tell(key, Notice::Signal(signal)).await
     }
 
     /// Rolls the saga back, with its undos. That is refused once it has sent its pivot or completed.
     pub async fn cancel(&self, key: &str, reason: &str) -> Result<(), Error> {
-        self.apply(key, Input::Cancel(amends_core::limits::reason(reason))).await.map(drop)
+        self.tell(key, Notice::Cancel(amends_core::limits::reason(reason))).await
     }
 
     /// Has a stalled saga try again now. It does nothing to a saga that is not stalled.
     pub async fn resume(&self, key: &str) -> Result<(), Error> {
-        self.apply(key, Input::Resume).await.map(drop)
+        self.tell(key, Notice::Resume).await
     }
 
     /// Where the saga stands.
     pub async fn status(&self, key: &str) -> Result<Status, Error> {
         let saga = self.saga(key)?;
-        let summary = self.core.store()?.peek(&[saga.id]).await?.pop();
+        let summary = self.core.store(&saga).await?.peek(&[saga.id]).await?.pop();
         summary.map(|summary| summary.status).ok_or(Error::NotFound(saga))
     }
 
@@ -93,12 +91,12 @@ impl<S: Saga> Client<S> {
         Ok(SagaRef::new(self.definition.clone(), key)?)
     }
 
-    async fn apply(&self, key: &str, input: Input) -> Result<RunId, Error> {
-        self.core.call(&self.saga(key)?, Task::Apply(input)).await
+    async fn tell(&self, key: &str, notice: Notice) -> Result<(), Error> {
+        self.core.call(&self.saga(key)?, notice).await.map(drop)
     }
 
     async fn load(&self, saga: &SagaRef) -> Result<Record, Error> {
-        let record = self.core.store()?.load(&[saga.id]).await?.pop();
+        let record = self.core.store(saga).await?.load(&[saga.id]).await?.pop();
         record.ok_or_else(|| Error::NotFound(saga.clone()))
     }
 }

@@ -15,7 +15,7 @@ use tokio::process::Command;
 #[derive(Parser)]
 #[command(about)]
 struct Arguments {
-    /// `sqlite://FILE` or `postgres://…`
+    /// `sqlite://FILE`, `postgres://…` or `kafka://…`
     #[arg(long, value_name = "URL")]
     store: String,
     /// With a broker, the handlers run in a second process

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use amends_core::graph::Graph;
 use amends_core::guard::guard;
-use amends_core::id::DefinitionId;
+use amends_core::id::{DefinitionId, RunId};
 use amends_core::machine::{self, Input};
 use amends_core::message::Request;
 use amends_core::state::Saved;
 use amends_core::{Status, Timestamp, limits};
 
 use super::cache::Known;
-use super::mailbox::{Job, Miss, Task, Verdict};
-use crate::port::{Record, Write};
+use super::mailbox::{Job, Task};
+use crate::port::{Miss, Record, Verdict, Write};
 
 /// How soon a saga that cannot be run is looked at again, in case a mended build has taken over.
 const LOOK_AGAIN: Duration = Duration::from_mins(1);
@@ -25,6 +25,16 @@ pub(super) enum Found {
     Cached(Known),
     Loaded(Record),
     Absent,
+}
+
+impl Found {
+    pub(super) fn basis(&self) -> Option<(RunId, i64)> {
+        match self {
+            Self::Cached(known) => Some((known.state.run(), known.revision)),
+            Self::Loaded(record) => Some((record.stored.run, record.revision)),
+            Self::Absent => None,
+        }
+    }
 }
 
 /// What holds if the saga in the store is what the lane took it to be.

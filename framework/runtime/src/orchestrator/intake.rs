@@ -3,15 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use amends_core::machine::Input;
 use amends_core::message::{Message, Notice};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::Instant;
 
 use super::Core;
-use super::mailbox::{Miss, Task};
-use crate::port::{Delivery, Subscription};
+use crate::port::{Delivery, Miss, Subscription};
 use crate::{Crew, Patience};
 
 /// The most messages of one subscription that are in hand.
@@ -36,30 +34,24 @@ pub(super) async fn run(core: Arc<Core>, mut subscription: Subscription, crew: C
     while in_hand.next().await.is_some() {}
 }
 
-async fn take(core: &Core, Delivery { message, receipt }: Delivery, crew: &Crew) {
+async fn take(core: &Core, Delivery { message, receipt, origin }: Delivery, crew: &Crew) {
     let Message::Notice(saga, notice) = message else {
         return receipt.dead_letter("a command was sent to an orchestrator");
     };
-    let task = || match notice.clone() {
-        Notice::Start { run, input } => Task::Start { saga: saga.clone(), run, input },
-        Notice::Response(response) => Task::Apply(Input::Response(response)),
-        Notice::Signal(signal) => Task::Apply(Input::Signal(signal)),
-        Notice::Tick { as_of, unconfirmed } => {
-            let calm_since = if unconfirmed { as_of } else { core.clock.calm_since(&core.routes) };
-            Task::Apply(Input::Tick { as_of, calm_since })
-        }
-    };
-    let mut verdict = core.submit(saga.id, task()).await;
-    if matches!((&notice, &verdict), (Notice::Signal(_), Err(Miss::NotFound))) {
+    let submit = || core.submit(saga.id, core.task(&saga, notice.clone()), origin.clone());
+    let mut verdict = submit().await;
+    // A caller who waits for the verdict is told of a refusal, and needs no dead letter.
+    let is_asked = origin.as_ref().is_some_and(|origin| origin.is_asked());
+    if !is_asked && matches!((&notice, &verdict), (Notice::Signal(_), Err(Miss::NotFound))) {
         let (since, mut pauses) = (Instant::now(), Patience::pauses());
         while matches!(verdict, Err(Miss::NotFound)) && since.elapsed() < SIGNAL_WAITS {
             let Some(()) = crew.unless_stopping(pauses.take()).await else { return };
-            verdict = core.submit(saga.id, task()).await;
+            verdict = submit().await;
         }
     }
     match verdict {
         Err(Miss::Dropped) => {}
-        Err(miss) if !matches!(notice, Notice::Tick { .. }) => {
+        Err(miss) if !is_asked && !matches!(notice, Notice::Tick { .. }) => {
             receipt.dead_letter(&miss.explain(saga).to_string());
         }
         _ => receipt.acknowledge(),

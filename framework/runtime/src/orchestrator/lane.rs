@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use amends_core::id::SagaId;
+use amends_core::id::{RunId, SagaId};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::time::Instant;
 
@@ -14,7 +14,7 @@ use super::decide::{Decision, Found, decide};
 use super::mailbox::{Mailbox, Task, Work};
 use super::outbox::{Outbox, Parcel};
 use crate::Patience;
-use crate::port::{Commit, PortError, Write};
+use crate::port::{Commit, PortError, Ruling};
 
 /// Bytes of cached state, over all lanes.
 const CACHE: usize = 48 << 20;
@@ -80,10 +80,21 @@ pub(super) struct Lane {
 struct Part {
     work: Work,
     decision: Decision,
+    /// The run and revision that it was decided on.
+    basis: Option<(RunId, i64)>,
     /// Whether it was decided on what the store said in this round.
     fresh: bool,
     /// Whether the store bore the decision out.
     holds: bool,
+}
+
+impl Part {
+    fn ruling(&mut self) -> Ruling {
+        let heard = self.work.jobs.iter().zip(&self.decision.verdicts);
+        let heard = heard.filter_map(|(job, verdict)| Some((job.origin.clone()?, verdict.clone())));
+        let (heard, requests) = (heard.collect(), std::mem::take(&mut self.decision.requests));
+        Ruling { saga: self.work.saga, basis: self.basis, requests, heard }
+    }
 }
 
 impl Lane {
@@ -149,9 +160,10 @@ impl Lane {
             Err(error) => return Err((batch, error)),
         };
         let (began, now) = (Instant::now(), self.core.clock.now());
-        let part = |(work, (found, fresh)): (Work, _)| {
+        let part = |(work, (found, fresh)): (Work, (Found, bool))| {
+            let basis = found.basis();
             let decision = decide(&self.core.graphs, found, &work.jobs, now);
-            Part { work, decision, fresh, holds: false }
+            Part { work, decision, basis, fresh, holds: false }
         };
         let mut parts: Vec<Part> = batch.into_iter().zip(found).map(part).collect();
         let parcels = match self.commit(&mut parts).await {
@@ -186,26 +198,41 @@ impl Lane {
         Ok(found.collect())
     }
 
-    /// Commits the writes, marks the parts that hold, and gives their requests.
+    /// Commits, marks the parts that hold, and gives the requests that are left to publish.
     async fn commit(&mut self, parts: &mut [Part]) -> Result<Vec<Parcel>, PortError> {
+        if self.core.store.owners().is_some() {
+            let rulings = parts.iter_mut().map(Part::ruling).collect();
+            return self
+                .write(parts, Commit { rulings, ..Commit::default() })
+                .await
+                .map(|_| Vec::new());
+        }
         self.verify_unwritten(parts).await?;
         let mut parcels: Vec<Parcel> =
             parts.iter_mut().filter_map(|part| Parcel::new(&mut part.decision.requests)).collect();
         let change = self.outbox.prepare(&parcels, self.core.clock.now());
-        let writes: Vec<Write> =
-            parts.iter_mut().filter_map(|part| part.decision.write.take()).collect();
-        let commit = Commit { writes, ..change.commit() };
-        if commit.writes.is_empty() && commit.closed.is_empty() {
-            return Ok(parcels);
-        }
-        let written: HashSet<SagaId> = self.core.store.commit(&commit).await?.into_iter().collect();
+        let written = self.write(parts, change.commit()).await?;
         self.outbox.apply(change);
-        parts.iter_mut().for_each(|part| part.holds |= written.contains(&part.work.saga));
         parcels.retain(|parcel| parcel.keep_if(written.contains(&parcel.saga.id)));
+        Ok(parcels)
+    }
+
+    /// Adds the parts' writes to `commit`, and gives the sagas for which it holds.
+    async fn write(
+        &self,
+        parts: &mut [Part],
+        mut commit: Commit,
+    ) -> Result<HashSet<SagaId>, PortError> {
+        commit.writes.extend(parts.iter_mut().filter_map(|part| part.decision.write.take()));
+        if commit.writes.is_empty() && commit.closed.is_empty() && commit.rulings.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let held: HashSet<SagaId> = self.core.store.commit(&commit).await?.into_iter().collect();
+        parts.iter_mut().for_each(|part| part.holds |= held.contains(&part.work.saga));
         if let Some(soonest) = commit.writes.iter().filter_map(|write| write.wake_at).min() {
             self.core.alarm.ring_by(soonest);
         }
-        Ok(parcels)
+        Ok(held)
     }
 
     /// A decision to change nothing needs the version check as much as a write does: a stale
@@ -222,10 +249,8 @@ impl Lane {
             return Ok(());
         }
         for stored in self.core.store.peek(&guessed.keys().copied().collect::<Vec<_>>()).await? {
-            if let Some(Part { decision: Decision { known: Some(known), .. }, holds, .. }) =
-                guessed.get_mut(&stored.id)
-            {
-                *holds = (known.state.run(), known.revision) == (stored.run, stored.revision);
+            if let Some(part) = guessed.get_mut(&stored.id) {
+                part.holds = part.basis == Some((stored.run, stored.revision));
             }
         }
         Ok(())

@@ -1,10 +1,10 @@
 //! A lane's waiting work, grouped by saga. It lives outside the actor, and so survives a restart.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use amends_core::id::{RunId, SagaId, SagaRef};
-use amends_core::machine::{Input, Refusal};
+use amends_core::machine::Input;
 use amends_core::message::Answer;
 use bytes::Bytes;
 use hashlink::LinkedHashMap;
@@ -13,45 +13,29 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::lane::Wake;
-use crate::{Error, lock};
+use crate::lock;
+use crate::port::{Miss, Origin, Verdict};
 
 const MOST_SAGAS: usize = 1024;
 const MOST_BYTES: usize = 16 << 20;
 const SET_ASIDE: Duration = Duration::from_millis(500);
 
 /// What a lane is asked to do to a saga.
-pub(crate) enum Task {
+pub(super) enum Task {
     Start { saga: SagaRef, run: RunId, input: Bytes },
     Apply(Input),
 }
 
-/// The saga's run, once the task's effect is durable.
-pub(super) type Verdict = Result<RunId, Miss>;
-
-/// Why a task had no effect.
-#[derive(Clone, Debug)]
-pub(super) enum Miss {
-    NotFound,
-    Refused(Refusal),
-    Unrunnable(String),
-    /// The lane stopped first, perhaps after its commit.
-    Dropped,
-}
-
-impl Miss {
-    pub(super) fn explain(self, saga: SagaRef) -> Error {
-        match self {
-            Self::NotFound => Error::NotFound(saga),
-            Self::Refused(refusal) => Error::Refused { saga, refusal },
-            Self::Unrunnable(reason) => Error::Unrunnable { saga, reason },
-            Self::Dropped => Error::Unavailable("the orchestrator was interrupted".into()),
-        }
-    }
-}
-
 pub(super) struct Job {
     pub(super) task: Task,
+    pub(super) origin: Option<Arc<dyn Origin>>,
     pub(super) done: oneshot::Sender<Verdict>,
+}
+
+impl Job {
+    fn is_wanted(&self) -> bool {
+        !self.done.is_closed() && self.origin.as_ref().is_none_or(|origin| !origin.is_withdrawn())
+    }
 }
 
 /// The jobs of one saga, in the order in which they came.
@@ -92,15 +76,21 @@ struct Inner {
 }
 
 impl Mailbox {
-    pub(super) fn submit(&self, saga: SagaId, task: Task) -> impl Future<Output = Verdict> + use<> {
+    pub(super) fn submit(
+        &self,
+        saga: SagaId,
+        task: Task,
+        origin: Option<Arc<dyn Origin>>,
+    ) -> impl Future<Output = Verdict> + use<> {
         let (done, verdict) = oneshot::channel();
+        let job = Job { task, origin, done };
         let mut inner = lock(&self.0);
         if !inner.closed {
             let new = || Work { saga, jobs: Vec::with_capacity(1), tries: 0, not_before: None };
             // `entry` would move a saga that is already waiting to the back.
             match inner.waiting.get_mut(&saga) {
-                Some(work) => work.jobs.push(Job { task, done }),
-                None => inner.waiting.entry(saga).or_insert_with(new).jobs.push(Job { task, done }),
+                Some(work) => work.jobs.push(job),
+                None => inner.waiting.entry(saga).or_insert_with(new).jobs.push(job),
             }
             inner.wake();
         }
@@ -116,7 +106,7 @@ impl Mailbox {
             && bytes < MOST_BYTES
             && let Some((_, mut work)) = inner.waiting.pop_front()
         {
-            work.jobs.retain(|job| !job.done.is_closed());
+            work.jobs.retain(Job::is_wanted);
             if work.not_before.is_some_and(|time| time > now) {
                 later.push(work);
             } else if !work.jobs.is_empty() {

@@ -23,20 +23,20 @@ use std::time::Duration;
 
 use amends_core::graph::Graph;
 use amends_core::id::{DefinitionId, RunId, SagaId, SagaRef};
-use amends_core::message::Address;
+use amends_core::machine::Input;
+use amends_core::message::{Address, Notice};
 use amends_core::{Saga, Timestamp};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use self::clock::Clock;
-pub(crate) use self::mailbox::Task;
-use self::mailbox::{Mailbox, Miss, Verdict};
+use self::mailbox::{Mailbox, Task};
 use self::relay::Relay;
 use self::supervisor::Lanes;
 use self::timers::Alarm;
 use self::waiters::Waiters;
 pub(crate) use self::waiters::Watch;
-use crate::port::Store;
+use crate::port::{Miss, Origin, Store, Verdict};
 use crate::{Client, Crew, Error, KeepAlive, Routes, SetupError};
 
 /// The most client calls that wait in the lanes. Further callers wait their turn.
@@ -136,19 +136,28 @@ impl Orchestrator {
 }
 
 impl Core {
-    /// The store, for a client's reads.
-    pub(crate) fn store(&self) -> Result<&dyn Store, Error> {
-        if self.calls.is_closed() { Err(Error::ShutDown) } else { Ok(&*self.store) }
+    /// The store, for a client's reads of `saga`, holding all that any replica has committed.
+    pub(crate) async fn store(&self, saga: &SagaRef) -> Result<&dyn Store, Error> {
+        if self.calls.is_closed() {
+            return Err(Error::ShutDown);
+        }
+        if let Some(owners) = self.store.owners() {
+            owners.catch_up(saga).await?;
+        }
+        Ok(&*self.store)
     }
 
-    /// Runs a client's task, and gives the saga's run once the task's effect is durable.
-    pub(crate) async fn call(&self, saga: &SagaRef, task: Task) -> Result<RunId, Error> {
-        if matches!(task, Task::Start { .. }) {
+    /// Tells a saga what a client says, and gives its run once the effect is durable.
+    pub(crate) async fn call(&self, saga: &SagaRef, notice: Notice) -> Result<RunId, Error> {
+        if matches!(notice, Notice::Start { .. }) {
             self.relay.room().await;
         }
         let verdict = tokio::time::timeout(CALL_TIMEOUT, async {
             let _turn = self.calls.acquire().await.map_err(|_| Miss::Dropped)?;
-            self.submit(saga.id, task).await
+            match self.store.owners() {
+                Some(owners) => owners.ask(saga, notice).await,
+                None => self.submit(saga.id, self.task(saga, notice), None).await,
+            }
         });
         let late = |_| Error::Unavailable(format!("the store did not commit in {CALL_TIMEOUT:?}"));
         verdict.await.map_err(late)?.map_err(|miss| match miss {
@@ -157,10 +166,29 @@ impl Core {
         })
     }
 
+    fn task(&self, saga: &SagaRef, notice: Notice) -> Task {
+        Task::Apply(match notice {
+            Notice::Start { run, input } => return Task::Start { saga: saga.clone(), run, input },
+            Notice::Response(response) => Input::Response(response),
+            Notice::Signal(signal) => Input::Signal(signal),
+            Notice::Cancel(reason) => Input::Cancel(reason),
+            Notice::Resume => Input::Resume,
+            Notice::Tick { as_of, unconfirmed: true } => Input::Tick { as_of, calm_since: as_of },
+            Notice::Tick { as_of, unconfirmed: false } => {
+                Input::Tick { as_of, calm_since: self.clock.calm_since(&self.routes) }
+            }
+        })
+    }
+
     /// Queues `task` at once. Dropping the future withdraws a task that has not begun.
-    fn submit(&self, saga: SagaId, task: Task) -> impl Future<Output = Verdict> + use<> {
-        let lane = saga.0.as_fields().0 as usize % self.mailboxes.len();
-        self.mailboxes[lane].submit(saga, task)
+    fn submit(
+        &self,
+        saga: SagaId,
+        task: Task,
+        origin: Option<Arc<dyn Origin>>,
+    ) -> impl Future<Output = Verdict> + use<> {
+        let share = origin.as_ref().map_or(saga.0.as_fields().0 as usize, |origin| origin.lane());
+        self.mailboxes[share % self.mailboxes.len()].submit(saga, task, origin)
     }
 
     /// Fails every call that is waiting, and all later ones.

@@ -135,6 +135,6 @@ impl Change {
             expires_at: row.expires_at,
         };
         let opened = self.opened.iter().map(row).collect();
-        Commit { writes: Vec::new(), opened, closed: self.closed.clone() }
+        Commit { opened, closed: self.closed.clone(), ..Commit::default() }
     }
 }

@@ -11,9 +11,9 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Core;
-use super::mailbox::{Miss, Task};
+use super::mailbox::Task;
 use super::outbox::{Parcel, Ticket};
-use crate::port::{Confirm, PortError};
+use crate::port::{Confirm, Miss, PortError};
 use crate::{Crew, Patience};
 
 /// With this many bytes of requests unconfirmed, starts, timers and sweeps wait.
@@ -135,6 +135,6 @@ async fn follow_up(
         }
         result = publish(core, request).await;
     };
-    let verdict = core.submit(request.saga.id, Task::Apply(news)).await;
+    let verdict = core.submit(request.saga.id, Task::Apply(news), None).await;
     (!matches!(verdict, Err(Miss::Dropped))).then_some(())
 }

@@ -7,10 +7,10 @@ use amends_core::machine::Input;
 use futures_util::future::join_all;
 
 use super::Core;
-use super::mailbox::{Miss, Task};
+use super::mailbox::Task;
 use super::outbox::LEASE;
 use crate::Patience;
-use crate::port::{Commit, OutboxRow, PortError};
+use crate::port::{Commit, Miss, OutboxRow, PortError};
 
 const SWEEP_EVERY: Duration = Duration::from_millis(400);
 /// The most sagas that are recovered at once.
@@ -44,7 +44,8 @@ async fn sweep(core: &Core, is_left: impl Fn(&OutboxRow) -> bool) -> Result<(), 
     sagas.dedup();
     for batch in sagas.chunks(BATCH) {
         core.relay.room().await;
-        let verdicts = batch.iter().map(|saga| core.submit(**saga, Task::Apply(Input::Recover)));
+        let verdicts =
+            batch.iter().map(|saga| core.submit(**saga, Task::Apply(Input::Recover), None));
         if join_all(verdicts).await.iter().any(|verdict| matches!(verdict, Err(Miss::Dropped))) {
             return Err(PortError::Unavailable("a lane was restarted".into()));
         }

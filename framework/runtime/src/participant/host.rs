@@ -96,7 +96,7 @@ impl Host {
 
     /// Acknowledges a request only once its response can no longer be lost. If the host stops
     /// during an outage, the request goes back unanswered.
-    async fn take(self: Arc<Self>, Delivery { message, receipt }: Delivery) {
+    async fn take(self: Arc<Self>, Delivery { message, receipt, .. }: Delivery) {
         let Message::Request(request) = message else {
             return receipt.dead_letter("a message for an orchestrator was sent to a participant");
         };

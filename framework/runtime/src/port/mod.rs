@@ -1,6 +1,8 @@
 //! What an adapter for a database or a broker implements.
 
+mod health;
 mod inbox;
+mod owners;
 mod post_box;
 mod store;
 mod transport;
@@ -9,11 +11,13 @@ use std::fmt;
 
 pub use async_trait::async_trait;
 
+pub use self::health::{Health, Outage};
 pub use self::inbox::{Inbox, InboxLock, InboxRow, Lease, OpenInbox};
+pub use self::owners::{Miss, Origin, Owners, Ruling, Verdict};
 pub use self::post_box::{Post, PostBox};
 pub use self::store::{Commit, OutboxRow, Record, Store, Summary, Write};
 pub use self::transport::{
-    Confirm, DeadLetter, Delivery, Receipt, Settlement, Subscription, Transport,
+    Confirm, DeadLetter, Delivery, Provision, Receipt, Settlement, Subscription, Transport,
 };
 use crate::SetupError;
 

@@ -4,19 +4,25 @@ use amends_core::{Status, Timestamp};
 use async_trait::async_trait;
 use uuid::Uuid;
 
-use super::{DeadLetter, PortError};
+use super::{DeadLetter, Owners, PortError, Ruling};
 
-/// Where sagas are kept. Any number of replicas share one, and nobody owns a saga.
+/// Where sagas are kept. Any number of replicas share one.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// How many commits it is worth having under way at once.
     fn lanes(&self) -> usize;
+
+    /// `None` if nobody owns a saga, and any replica may write any.
+    fn owners(&self) -> Option<&dyn Owners> {
+        None
+    }
 
     /// The time, by the one clock that all replicas share.
     async fn now(&self) -> Result<Timestamp, PortError>;
 
     /// Makes `commit` durable, atomically, and gives the sagas that were written. A write is left
     /// out, with its chunk, unless the saga is stored with the same run at the revision before.
+    /// A store with [`Owners`] also gives the sagas whose rulings hold, and is atomic per saga.
     async fn commit(&self, commit: &Commit) -> Result<Vec<SagaId>, PortError>;
 
     /// Those of `sagas` that exist, whole, in any order.
@@ -60,6 +66,8 @@ pub struct Commit {
     pub opened: Vec<OutboxRow>,
     /// Outbox rows to delete, if they are there.
     pub closed: Vec<Uuid>,
+    /// Only for a store with [`Owners`], which needs no outbox: at most one for each saga.
+    pub rulings: Vec<Ruling>,
 }
 
 /// A saga's next revision.

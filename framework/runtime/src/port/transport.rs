@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use amends_core::limits;
 use amends_core::message::{Address, Message};
 use amends_core::wire::Envelope;
@@ -6,7 +8,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::PortError;
+use super::{Origin, PortError};
 
 /// Carries messages, each at least once.
 #[async_trait]
@@ -32,6 +34,16 @@ pub trait Transport: Send + Sync + 'static {
     async fn close(&self);
 }
 
+/// Who makes a broker's exchanges, queues or topics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Provision {
+    /// Amends declares whatever it sends to or reads from.
+    #[default]
+    Declare,
+    /// An operator does, and Amends only checks them.
+    Verify,
+}
+
 /// The result of [`Transport::publish`].
 pub type Confirm = BoxFuture<'static, Result<(), PortError>>;
 
@@ -45,6 +57,8 @@ pub struct Delivery {
     pub message: Message,
     /// Settles it.
     pub receipt: Receipt,
+    /// Where it stands in its log, if the store commits that with the message's effect.
+    pub origin: Option<Arc<dyn Origin>>,
 }
 
 impl Delivery {
@@ -52,7 +66,7 @@ impl Delivery {
     /// unsettled, the message must come again.
     pub fn new(message: Message) -> (Self, oneshot::Receiver<Settlement>) {
         let (receipt, settlement) = oneshot::channel();
-        (Self { message, receipt: Receipt(receipt) }, settlement)
+        (Self { message, receipt: Receipt(receipt), origin: None }, settlement)
     }
 }
 

@@ -37,7 +37,7 @@ impl SqlStore {
                 lacks("postgres")
             }
             Some(scheme) if scheme == "sqlite" => lacks(scheme),
-            _ => "a store's URL begins with `postgres://` or `sqlite://`".into(),
+            _ => "a store's URL begins with `postgres://`, `sqlite://` or `kafka://`".into(),
         }))
     }
 }

@@ -1,11 +1,12 @@
 use std::sync::{Arc, Mutex};
 
-use amends_runtime::lock;
 use tokio::time::Instant;
 
-/// Since when every consumer and the publisher have been working.
+use crate::lock;
+
+/// Since when all the parts of a transport have been working.
 #[derive(Clone)]
-pub(crate) struct Health(Arc<Mutex<Inner>>);
+pub struct Health(Arc<Mutex<Inner>>);
 
 struct Inner {
     outages: usize,
@@ -13,7 +14,7 @@ struct Inner {
 }
 
 /// The transport is unhealthy for as long as one of these lives.
-pub(crate) struct Outage(Health);
+pub struct Outage(Health);
 
 impl Default for Health {
     fn default() -> Self {
@@ -22,12 +23,14 @@ impl Default for Health {
 }
 
 impl Health {
-    pub(crate) fn since(&self) -> Option<Instant> {
+    /// `None` during an outage.
+    pub fn since(&self) -> Option<Instant> {
         let inner = lock(&self.0);
         (inner.outages == 0).then_some(inner.since)
     }
 
-    pub(crate) fn outage(&self) -> Outage {
+    /// Begins an outage. Dropped at once, it marks a break.
+    pub fn outage(&self) -> Outage {
         lock(&self.0).outages += 1;
         Outage(self.clone())
     }

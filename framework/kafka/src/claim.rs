@@ -1,0 +1,184 @@
+//! The partitions that the consumer group has given this replica, and how far each is done.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+use amends_runtime::lock;
+use amends_runtime::port::Origin;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use crate::client::Listener;
+
+/// One partition, from its assignment to its revocation.
+#[derive(Debug)]
+pub(crate) struct Claim {
+    pub(crate) topic: String,
+    pub(crate) partition: i32,
+    pub(crate) revoked: CancellationToken,
+    offsets: Mutex<Offsets>,
+}
+
+#[derive(Debug, Default)]
+struct Offsets {
+    /// Read, and not finished. Offsets have gaps, so each is kept.
+    in_hand: BTreeSet<i64>,
+    /// After the last that was read.
+    next: Option<i64>,
+}
+
+impl Claim {
+    pub(crate) fn begin(&self, offset: i64) {
+        let mut offsets = lock(&self.offsets);
+        offsets.in_hand.insert(offset);
+        offsets.next = Some(offset + 1);
+    }
+
+    pub(crate) fn finish(&self, offset: i64) {
+        lock(&self.offsets).in_hand.remove(&offset);
+    }
+
+    /// The offset to commit, if `also_finished` are: that of the first record which is not.
+    pub(crate) fn position(&self, also_finished: &BTreeSet<i64>) -> Option<i64> {
+        let offsets = lock(&self.offsets);
+        offsets.in_hand.difference(also_finished).next().copied().or(offsets.next)
+    }
+
+    /// `position` in the form that librdkafka commits.
+    pub(crate) fn list(&self, position: i64) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        _ = list.add_partition_offset(&self.topic, self.partition, Offset::Offset(position));
+        list
+    }
+}
+
+/// A record's place in its partition.
+#[derive(Debug)]
+pub(crate) struct Place {
+    pub(crate) claim: Arc<Claim>,
+    pub(crate) offset: i64,
+    /// Names the client call that waits for the verdict, if one does.
+    pub(crate) ask: Option<Uuid>,
+}
+
+impl Origin for Place {
+    fn lane(&self) -> usize {
+        self.claim.partition as usize
+    }
+
+    fn is_asked(&self) -> bool {
+        self.ask.is_some()
+    }
+
+    fn is_withdrawn(&self) -> bool {
+        self.claim.revoked.is_cancelled()
+    }
+}
+
+/// Who commits a consumer's offsets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Committer {
+    /// librdkafka, in the background.
+    Consumer,
+    /// The store, in the transaction that has the records' effects.
+    Store,
+}
+
+/// By partition, or `None` until the group has first given any out.
+pub(crate) type Assignment = Option<HashMap<i32, Arc<Claim>>>;
+
+/// Follows a consumer's rebalances.
+pub(crate) struct Claims {
+    pub(crate) assignment: watch::Sender<Assignment>,
+    pub(crate) committer: Committer,
+    listener: Listener,
+}
+
+impl Claims {
+    pub(crate) fn new(committer: Committer) -> Self {
+        Self { assignment: watch::Sender::new(None), committer, listener: Listener::default() }
+    }
+
+    pub(crate) fn get(&self, partition: i32) -> Option<Arc<Claim>> {
+        self.assignment.borrow().as_ref()?.get(&partition).cloned()
+    }
+
+    /// Tells librdkafka how far it may commit.
+    pub(crate) fn store_offsets(&self, consumer: &impl Consumer<Self>) {
+        let assignment = self.assignment.borrow();
+        let claims = assignment.iter().flat_map(HashMap::values);
+        for claim in claims.filter(|_| self.committer == Committer::Consumer) {
+            if let Some(position) = claim.position(&BTreeSet::new()) {
+                // It fails only for a partition that has just been revoked.
+                _ = consumer.store_offsets(&claim.list(position));
+            }
+        }
+    }
+}
+
+impl ClientContext for Claims {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.listener.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.listener.error(error, reason);
+    }
+}
+
+impl ConsumerContext for Claims {
+    fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        let Rebalance::Revoke(partitions) = rebalance else { return };
+        self.store_offsets(consumer);
+        self.assignment.send_modify(|assignment| {
+            let claims = assignment.get_or_insert_default();
+            for claim in
+                partitions.elements().iter().filter_map(|it| claims.remove(&it.partition()))
+            {
+                claim.revoked.cancel();
+            }
+        });
+    }
+
+    fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        let Rebalance::Assign(partitions) = rebalance else { return };
+        // A partition that was paused when it was revoked would still be.
+        _ = consumer.resume(partitions);
+        self.assignment.send_modify(|assignment| {
+            let claims = assignment.get_or_insert_default();
+            for element in partitions.elements() {
+                let (topic, partition) = (element.topic().to_owned(), element.partition());
+                let claim = Claim {
+                    topic,
+                    partition,
+                    revoked: CancellationToken::new(),
+                    offsets: Mutex::default(),
+                };
+                claims.insert(partition, Arc::new(claim));
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_position_never_passes_an_unfinished_record() {
+        let (revoked, offsets) = Default::default();
+        let claim = Claim { topic: "t".into(), partition: 0, revoked, offsets };
+        let none = BTreeSet::new();
+        assert_eq!(claim.position(&none), None);
+        [3, 5, 9].into_iter().for_each(|offset| claim.begin(offset));
+        claim.finish(9);
+        assert_eq!(claim.position(&none), Some(3));
+        assert_eq!(claim.position(&[3].into()), Some(5));
+        assert_eq!(claim.position(&[3, 5].into()), Some(10));
+    }
+}

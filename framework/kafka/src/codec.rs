@@ -1,0 +1,127 @@
+//! Messages as Kafka records.
+
+use amends_core::guard::guard;
+use amends_core::id::SagaId;
+use amends_core::message::Message;
+use amends_core::wire::Envelope;
+use amends_runtime::port::DeadLetter;
+use bytes::Bytes;
+use rdkafka::message::{BorrowedMessage, Header, Headers, Message as _, OwnedHeaders};
+use rdkafka::producer::FutureRecord;
+
+/// Goes before the name of each CloudEvents attribute.
+const PREFIX: &str = "ce_";
+const REASON: &str = "amends-reason";
+const TOPIC: &str = "amends-topic";
+const POSITION: &str = "amends-position";
+
+/// A record, read or to be written.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Record {
+    pub(crate) key: Option<Bytes>,
+    pub(crate) headers: Vec<(String, Option<Bytes>)>,
+    /// `None` is a tombstone.
+    pub(crate) value: Option<Bytes>,
+}
+
+/// The key of all records about `saga`.
+pub(crate) fn key(saga: SagaId) -> String {
+    saga.0.to_string()
+}
+
+/// The partition that Java's producer, and ours, choose for `saga`.
+pub(crate) fn partition(saga: SagaId, partitions: i32) -> i32 {
+    let hash = murmur2::murmur2(key(saga).as_bytes(), murmur2::KAFKA_SEED);
+    (hash & 0x7fff_ffff).cast_signed() % partitions.max(1)
+}
+
+impl Record {
+    pub(crate) fn new(key: impl Into<Bytes>, value: Option<Bytes>) -> Self {
+        Self { key: Some(key.into()), headers: Vec::new(), value }
+    }
+
+    pub(crate) fn with(mut self, name: &str, value: impl Into<Bytes>) -> Self {
+        self.headers.push((name.to_owned(), Some(value.into())));
+        self
+    }
+
+    pub(crate) fn of(message: &Message) -> Self {
+        let saga = match message {
+            Message::Request(request) => request.saga.id,
+            Message::Notice(saga, _) => saga.id,
+        };
+        Self { key: Some(key(saga).into()), ..Self::of_envelope(message.into()) }
+    }
+
+    pub(crate) fn of_envelope(Envelope { attributes, body }: Envelope) -> Self {
+        let header =
+            |(name, value): (String, String)| ([PREFIX, &name].concat(), Some(value.into()));
+        let headers = attributes.into_iter().map(header).collect();
+        Self { key: None, headers, value: Some(body) }.with("content-type", "application/json")
+    }
+
+    /// Copies a record out of librdkafka. rdkafka panics on a header whose name is not UTF-8, so
+    /// such a header is left out.
+    pub(crate) fn read(message: &BorrowedMessage<'_>) -> Self {
+        let copy = |bytes: Option<&[u8]>| bytes.map(Bytes::copy_from_slice);
+        let headers = message.headers().into_iter().flat_map(|headers| {
+            let header =
+                move |index| Ok(headers.try_get(index).map(|h| (h.key.to_owned(), copy(h.value))));
+            (0..headers.count()).filter_map(move |index| guard(|| header(index)).ok().flatten())
+        });
+        Self {
+            key: copy(message.key()),
+            headers: headers.collect(),
+            value: copy(message.payload()),
+        }
+    }
+
+    /// The last header with this name, if it is text.
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.headers.iter().rfind(|(key, _)| key == name)?;
+        str::from_utf8(value.as_ref()?).ok()
+    }
+
+    pub(crate) fn envelope(&self) -> Envelope {
+        let attributes = self.headers.iter().filter_map(|(name, value)| {
+            Some((
+                name.strip_prefix(PREFIX)?.to_owned(),
+                str::from_utf8(value.as_ref()?).ok()?.to_owned(),
+            ))
+        });
+        Envelope { attributes: attributes.collect(), body: self.value.clone().unwrap_or_default() }
+    }
+
+    /// The same record, with why it is dead and where it was.
+    pub(crate) fn mark_dead(self, topic: &str, position: &str, reason: &str) -> Self {
+        let marks = [(TOPIC, topic), (POSITION, position), (REASON, reason)];
+        marks.into_iter().fold(self, |record, (name, value)| record.with(name, value.to_owned()))
+    }
+
+    pub(crate) fn dead_letter(&self) -> DeadLetter {
+        let header = |name| self.header(name).unwrap_or_default().to_owned();
+        DeadLetter::new(header(TOPIC), header(REASON), self.envelope())
+    }
+
+    /// No less than the bytes of a batch that holds only this record.
+    pub(crate) fn size(&self) -> usize {
+        let length = |bytes: &Option<Bytes>| bytes.as_ref().map_or(0, Bytes::len);
+        let headers = self.headers.iter().map(|(name, value)| name.len() + length(value) + 8);
+        128 + length(&self.key) + length(&self.value) + headers.sum::<usize>()
+    }
+
+    /// For librdkafka. With no partition, the key decides.
+    pub(crate) fn to<'a>(
+        &'a self,
+        topic: &'a str,
+        partition: Option<i32>,
+    ) -> FutureRecord<'a, [u8], [u8]> {
+        let headers = OwnedHeaders::new_with_capacity(self.headers.len());
+        let add = |headers: OwnedHeaders, (key, value): &(String, Option<Bytes>)| {
+            headers.insert(Header { key, value: value.as_deref() })
+        };
+        let headers = Some(self.headers.iter().fold(headers, add));
+        let (key, payload) = (self.key.as_deref(), self.value.as_deref());
+        FutureRecord { topic, partition, payload, key, timestamp: None, headers }
+    }
+}

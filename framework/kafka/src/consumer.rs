@@ -1,0 +1,202 @@
+//! One member of a consumer group: passes records on, many at once, and notes which are finished.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use amends_core::limits;
+use amends_core::message::Message;
+use amends_runtime::Patience;
+use amends_runtime::port::{Delivery, PortError, Settlement};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use rdkafka::Message as _;
+use rdkafka::consumer::{Consumer as _, StreamConsumer};
+use rdkafka::message::BorrowedMessage;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior};
+
+use crate::claim::{Claims, Committer, Place};
+use crate::client::{Client, outage};
+use crate::cluster::Cluster;
+use crate::codec::Record;
+use crate::topics::{HEADER_BYTES, Topic};
+
+/// The header that names a client call which waits for its verdict.
+pub(crate) const ASK: &str = "amends-ask";
+const CHORES_EVERY: Duration = Duration::from_millis(200);
+/// A consumer that has had no room for this long pauses its partitions, so that it can go on
+/// polling and is not evicted. A pause throws away what was fetched, so it is not done at once.
+const PAUSE_AFTER: Duration = Duration::from_secs(1);
+
+pub(crate) type Subscriber = mpsc::UnboundedSender<Delivery>;
+
+pub(crate) struct Consumer {
+    cluster: Arc<Cluster>,
+    topic: Topic,
+    pub(crate) client: Client<StreamConsumer<Claims>>,
+    /// On a reply topic that a group per version reads, the version that this group takes.
+    pub(crate) version: Option<u32>,
+    burying: Patience,
+}
+
+impl Consumer {
+    pub(crate) async fn new(
+        cluster: &Arc<Cluster>,
+        topic: Topic,
+        group: &str,
+        committer: Committer,
+    ) -> Result<Self, PortError> {
+        let (layout, graves) =
+            (cluster.layout(&topic).await?, Topic::dead_letters(&cluster.namespace));
+        graves.require(cluster.layout(&graves).await?, layout.largest + HEADER_BYTES)?;
+        let mut config = cluster.settings.consumer(group);
+        config.set("enable.auto.commit", (committer == Committer::Consumer).to_string());
+        let client = Client::new(&config, Claims::new(committer))?;
+        let burying = Patience::new("writing a dead letter");
+        Ok(Self { cluster: cluster.clone(), topic, client, version: None, burying })
+    }
+
+    /// Joins the group, and consumes until the subscriber has gone and settled all that it took.
+    pub(crate) async fn run(&self, subscriber: &Subscriber, prefetch: u16) {
+        tokio::select! {
+            () = self.consume(subscriber, prefetch.into()) => {}
+            never = self.keep_topic() => match never {},
+        }
+    }
+
+    async fn consume(&self, subscriber: &Subscriber, prefetch: usize) {
+        let patience = Patience::new("consuming from Kafka");
+        let mut joining = Some(self.cluster.health.outage());
+        patience.insist(|| async { self.client.subscribe(&[&self.topic.name]) }).await;
+
+        let (mut held, mut waiting) = (FuturesUnordered::new(), VecDeque::new());
+        let (mut paused, mut polled) = (false, Instant::now());
+        let mut chores = tokio::time::interval(CHORES_EVERY);
+        chores.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut unsubscribed = std::pin::pin!(subscriber.closed());
+        loop {
+            while held.len() < prefetch
+                && let Some((place, record)) = waiting.pop_front()
+            {
+                held.push(self.see_through(place, record, subscriber));
+            }
+            if paused && waiting.is_empty() {
+                paused = self.set_paused(false);
+            }
+            tokio::select! {
+                received = self.client.recv(), if paused || waiting.is_empty() => match received {
+                    Ok(message) => {
+                        waiting.extend(self.take(&message));
+                        // Only a partition that was assigned since the pause still flows.
+                        (paused, polled) = (paused && self.set_paused(true), Instant::now());
+                    }
+                    Err(error) => {
+                        patience.complain(&outage(error));
+                        self.cluster.doubt(&self.topic);
+                        drop(self.cluster.health.outage());
+                    }
+                },
+                Some(()) = held.next() => {}
+                _ = chores.tick() => {
+                    let claims = self.client.context();
+                    claims.store_offsets(&*self.client);
+                    joining.take_if(|_| claims.assignment.borrow().is_some());
+                    if !paused && !waiting.is_empty() && polled.elapsed() > PAUSE_AFTER {
+                        paused = self.set_paused(true);
+                    }
+                }
+                () = &mut unsubscribed => break,
+            }
+        }
+        held.count().await;
+        self.client.context().store_offsets(&*self.client);
+    }
+
+    /// Makes the topic again if it is deleted.
+    async fn keep_topic(&self) -> std::convert::Infallible {
+        loop {
+            tokio::time::sleep(PAUSE_AFTER).await;
+            _ = self.cluster.layout(&self.topic).await;
+        }
+    }
+
+    /// Gives back `paused`.
+    fn set_paused(&self, paused: bool) -> bool {
+        let all = self.client.assignment().unwrap_or_default();
+        _ = if paused { self.client.pause(&all) } else { self.client.resume(&all) };
+        paused
+    }
+
+    fn take(&self, message: &BorrowedMessage<'_>) -> Option<(Arc<Place>, Record)> {
+        let (claim, record) =
+            (self.client.context().get(message.partition())?, Record::read(message));
+        claim.begin(message.offset());
+        let ask = record.header(ASK).and_then(|ask| ask.parse().ok());
+        Some((Arc::new(Place { claim, offset: message.offset(), ask }), record))
+    }
+
+    /// A record that is left unfinished holds back its partition's offset, and so comes again.
+    async fn see_through(&self, place: Arc<Place>, record: Record, subscriber: &Subscriber) {
+        let settlement = match record.envelope().open() {
+            Ok(Message::Notice(saga, _))
+                if self.version.is_some_and(|v| v != saga.definition.version) =>
+            {
+                Some(Settlement::Acknowledged)
+            }
+            Ok(message) => self.deliver(&message, &place, subscriber).await,
+            Err(error) => {
+                tracing::warn!(%error, "a message is dead-lettered");
+                Some(Settlement::DeadLetter(limits::reason(&error.to_string())))
+            }
+        };
+        match settlement {
+            None => return,
+            Some(Settlement::Acknowledged) => {}
+            Some(Settlement::DeadLetter(reason)) => {
+                Box::pin(self.burying.insist(|| self.bury(&place, &record, &reason))).await;
+            }
+        }
+        place.claim.finish(place.offset);
+    }
+
+    /// Delivers until the message is settled, or is no longer this consumer's to deliver.
+    async fn deliver(
+        &self,
+        message: &Message,
+        place: &Arc<Place>,
+        subscriber: &Subscriber,
+    ) -> Option<Settlement> {
+        let mut pauses = None;
+        while !place.claim.revoked.is_cancelled() {
+            let (mut delivery, settlement) = Delivery::new(message.clone());
+            if self.client.context().committer == Committer::Store {
+                delivery.origin = Some(place.clone());
+            }
+            subscriber.send(delivery).ok()?;
+            match settlement.await {
+                Ok(settlement) => return Some(settlement),
+                Err(_) => pauses.get_or_insert_with(Patience::pauses).take().await,
+            }
+        }
+        None
+    }
+
+    /// A record that came compressed may be too large to copy. Its dead letter then only points
+    /// to it.
+    async fn bury(&self, place: &Place, record: &Record, reason: &str) -> Result<(), PortError> {
+        let position = format!("{}:{}", place.claim.partition, place.offset);
+        let send = |record: Record, reason: &str| {
+            let letter = record.mark_dead(&self.topic.name, &position, reason);
+            self.cluster.send(Topic::dead_letters(&self.cluster.namespace), None, letter)
+        };
+        match send(record.clone(), reason).await {
+            Err(PortError::Refused(why)) => {
+                let reason =
+                    format!("{reason}; it is left at {position} in its topic, because {why}");
+                send(Record::default(), &reason).await.map(drop)
+            }
+            result => result.map(drop),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Reads from the copy.
+
+use std::collections::{BTreeMap, HashMap};
+
+use amends_core::Timestamp;
+use amends_core::id::{DefinitionId, SagaId, SagaRef};
+use amends_core::state::Stored;
+use amends_runtime::port::{PortError, Record};
+use uuid::Uuid;
+
+use super::{LocalCopy, broken};
+use crate::store::entry::{Label, PieceId};
+
+impl LocalCopy {
+    pub(in crate::store) async fn labels(
+        &self,
+        sagas: &[SagaId],
+    ) -> Result<HashMap<SagaId, Label>, PortError> {
+        let query =
+            "SELECT id, label FROM heads WHERE id IN (SELECT unhex(value, '-') FROM json_each($1))";
+        let rows: Vec<(Vec<u8>, String)> = sqlx::query_as(query)
+            .bind(list(sagas))
+            .fetch_all(&self.readers)
+            .await
+            .map_err(broken)?;
+        Ok(rows.iter().map(|(id, label)| (saga_id(id), Label::decode(label))).collect())
+    }
+
+    pub(in crate::store) async fn load(&self, sagas: &[SagaId]) -> Result<Vec<Record>, PortError> {
+        let query = "WITH wanted AS (SELECT unhex(value, '-') FROM json_each($1))
+             SELECT id, saga, label, wake_at, 0, 0, head FROM heads WHERE id IN wanted
+             UNION ALL SELECT id, saga, NULL, NULL, chunk, piece, bytes FROM pieces WHERE id IN wanted";
+        type Row = (Vec<u8>, String, Option<String>, Option<i64>, u32, u32, Vec<u8>);
+        let rows: Vec<Row> = sqlx::query_as(query)
+            .bind(list(sagas))
+            .fetch_all(&self.readers)
+            .await
+            .map_err(broken)?;
+
+        let (mut heads, mut pieces) = (Vec::new(), BTreeMap::<PieceId, Vec<u8>>::new());
+        for (id, name, label, wake_at, chunk, piece, bytes) in rows {
+            match label {
+                Some(label) => {
+                    heads.push((saga_id(&id), name, Label::decode(&label), wake_at, bytes))
+                }
+                None => _ = pieces.insert((saga_id(&id), chunk, piece), bytes),
+            }
+        }
+        let records = heads.into_iter().map(|(id, name, label, wake_at, head)| {
+            // The copy may already have pieces of a chunk that only the next head counts.
+            let chunks = (0..label.chunks).map_while(|chunk| {
+                let its = pieces.range((id, chunk, 0)..=(id, chunk, u32::MAX));
+                let its: Vec<&[u8]> = its.map(|(_, bytes)| &bytes[..]).collect();
+                (!its.is_empty()).then(|| its.concat().into())
+            });
+            let definition = DefinitionId { name: name.into(), version: label.version };
+            let saga = SagaRef { id, definition, key: label.key.into() };
+            Record {
+                stored: Stored {
+                    saga,
+                    run: label.run,
+                    head: head.into(),
+                    chunks: chunks.collect(),
+                },
+                revision: label.revision,
+                status: label.status,
+                wake_at: wake_at.map(Timestamp),
+            }
+        });
+        Ok(records.collect())
+    }
+
+    pub(in crate::store) async fn next_wake(
+        &self,
+        (saga, version, partitions): (&str, u32, &[i32]),
+    ) -> Result<Option<Timestamp>, PortError> {
+        let query = sqlx::query_scalar(
+            "SELECT min((SELECT min(wake_at) FROM heads
+                         WHERE saga = $1 AND version = $2 AND part = owned.value AND wake_at IS NOT NULL))
+             FROM json_each($3) AS owned",
+        );
+        let query = query.bind(saga).bind(version).bind(serde_json::json!(partitions).to_string());
+        let time: Option<i64> = query.fetch_one(&self.readers).await.map_err(broken)?;
+        Ok(time.map(Timestamp))
+    }
+
+    /// Up to `most` sagas of one partition that ended by `cutoff`, and all their pieces.
+    pub(in crate::store) async fn ended_by(
+        &self,
+        saga: &str,
+        partition: i32,
+        cutoff: Timestamp,
+        most: u32,
+    ) -> Result<(Vec<SagaId>, Vec<PieceId>), PortError> {
+        let query = sqlx::query_as(
+            "SELECT id, chunk, piece FROM (
+                 SELECT id FROM heads WHERE saga = $1 AND part = $2 AND ended_at <= $3 LIMIT $4
+             ) LEFT JOIN pieces USING (id) ORDER BY id",
+        );
+        let query = query.bind(saga).bind(partition).bind(cutoff.0).bind(most);
+        let rows: Vec<(Vec<u8>, Option<u32>, Option<u32>)> =
+            query.fetch_all(&self.readers).await.map_err(broken)?;
+        let mut sagas: Vec<_> = rows.iter().map(|(id, ..)| saga_id(id)).collect();
+        sagas.dedup();
+        let pieces =
+            rows.iter().filter_map(|(id, chunk, piece)| Some((saga_id(id), (*chunk)?, (*piece)?)));
+        Ok((sagas, pieces.collect()))
+    }
+}
+
+fn list(sagas: &[SagaId]) -> String {
+    serde_json::json!(sagas.iter().map(|saga| saga.0).collect::<Vec<_>>()).to_string()
+}
+
+fn saga_id(bytes: &[u8]) -> SagaId {
+    SagaId(Uuid::from_slice(bytes).unwrap_or_default())
+}

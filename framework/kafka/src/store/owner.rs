@@ -1,0 +1,207 @@
+//! The one writer of a partition.
+//!
+//! Each partition has its own transactional id. Taking it over fences every earlier writer and
+//! ends its open transaction, whether or not that writer's commits carry offsets. The new writer
+//! then restores, and checks each saga's revision against the copy. Any failure is met the same
+//! way, by taking over again, so the outcome of a failed commit is never guessed.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use amends_core::Timestamp;
+use amends_core::id::SagaId;
+use amends_core::message::Message;
+use amends_runtime::Patience;
+use amends_runtime::port::{Origin, Outage, PortError, Ruling, Write};
+use rdkafka::error::KafkaError;
+use rdkafka::producer::Producer as _;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::batch::Batch;
+use super::shelf::Shelf;
+use super::{entry, now};
+use crate::claim::{Claim, Place};
+use crate::client::{Client, Listener, PATIENCE, Producer, outage};
+use crate::codec::Record;
+use crate::topics::Topic;
+
+/// A writer that was fenced may have been replaced. This gives it the time to hear so, before it
+/// fences its successor in turn.
+const WAIT_AFTER_FAILURE: Duration = Duration::from_millis(700);
+const KEEP_HOUSE_EVERY: Duration = Duration::from_secs(1);
+/// The most ended sagas that one transaction deletes.
+const DELETE_AT_ONCE: u32 = 1000;
+
+/// What one commit does to one saga.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Change<'a> {
+    pub(super) write: Option<&'a Write>,
+    pub(super) ruling: Option<&'a Ruling>,
+}
+
+pub(super) struct Owner {
+    pub(super) claim: Arc<Claim>,
+    seat: Mutex<Seat>,
+}
+
+struct Seat {
+    /// `None` until the partition has been taken over.
+    producer: Option<Client<Producer>>,
+    /// Keeps the replica from counting as ready until then.
+    vacancy: Option<Outage>,
+    not_before: Instant,
+    /// The reply topic's offset that was last committed.
+    position: Option<i64>,
+}
+
+pub(super) fn place(origin: &dyn Origin) -> Option<&Place> {
+    (origin as &dyn Any).downcast_ref()
+}
+
+impl Owner {
+    pub(super) fn new(claim: Arc<Claim>, shelf: &Shelf) -> Self {
+        let vacancy = Some(shelf.cluster.health.outage());
+        Self {
+            claim,
+            seat: Mutex::new(Seat {
+                producer: None,
+                vacancy,
+                not_before: Instant::now(),
+                position: None,
+            }),
+        }
+    }
+
+    /// Commits the changes whose basis is what is stored, and gives their sagas. A partition that
+    /// is revoked meanwhile gives none.
+    pub(super) async fn commit(
+        &self,
+        shelf: &Shelf,
+        changes: &[(SagaId, Change<'_>)],
+    ) -> Result<Vec<SagaId>, PortError> {
+        let prepared = self.claim.revoked.run_until_cancelled(async {
+            let mut seat = self.seat.lock().await;
+            self.take_over(shelf, &mut seat).await.map(|()| seat)
+        });
+        let Some(mut seat) = prepared.await.transpose()? else { return Ok(Vec::new()) };
+        let (batch, held) = self.gather(shelf, changes).await?;
+        if !held.is_empty() {
+            self.transact(shelf, &mut seat, batch).await?;
+        }
+        Ok(held)
+    }
+
+    /// Takes over at once, and then commits offsets that moved with no batch, and deletes sagas
+    /// that are past their retention.
+    pub(super) async fn keep_house(self: Arc<Self>, shelf: Arc<Shelf>) {
+        let patience = Patience::new("owning a partition");
+        let work = async {
+            loop {
+                if !patience.insist(|| self.tidy(&shelf)).await {
+                    tokio::time::sleep(KEEP_HOUSE_EVERY).await;
+                }
+            }
+        };
+        self.claim.revoked.run_until_cancelled(work).await;
+    }
+
+    /// Says whether there is more to do.
+    async fn tidy(&self, shelf: &Shelf) -> Result<bool, PortError> {
+        let mut seat = self.seat.lock().await;
+        self.take_over(shelf, &mut seat).await?;
+        let cutoff = Timestamp(
+            now().since(Timestamp(0) + shelf.cluster.settings.retention).as_millis() as i64,
+        );
+        let (sagas, pieces) =
+            shelf.copy.ended_by(&shelf.saga, self.claim.partition, cutoff, DELETE_AT_ONCE).await?;
+        let heads = sagas.iter().map(|saga| entry::head(*saga, None));
+        let state: Vec<_> =
+            heads.chain(pieces.into_iter().map(|id| entry::piece(id, None))).collect();
+        if !state.is_empty() || self.claim.position(&BTreeSet::new()) != seat.position {
+            self.transact(shelf, &mut seat, Batch { state, ..Batch::default() }).await?;
+        }
+        Ok(sagas.len() == DELETE_AT_ONCE as usize)
+    }
+
+    async fn take_over(&self, shelf: &Shelf, seat: &mut Seat) -> Result<(), PortError> {
+        if seat.producer.is_some() {
+            return Ok(());
+        }
+        tokio::time::sleep_until(seat.not_before).await;
+        let mut config = shelf.cluster.settings.producer();
+        config.set("transactional.id", format!("{}.{}", shelf.state.name, self.claim.partition));
+        let producer: Client<Producer> = Client::new(&config, Listener::default())?;
+        producer.call(|producer| producer.init_transactions(PATIENCE)).await.map_err(outage)?;
+        shelf.catch_up(self.claim.partition).await?;
+        (seat.producer, seat.vacancy) = (Some(producer), None);
+        Ok(())
+    }
+
+    async fn gather(
+        &self,
+        shelf: &Shelf,
+        changes: &[(SagaId, Change<'_>)],
+    ) -> Result<(Batch, Vec<SagaId>), PortError> {
+        let labels =
+            shelf.copy.labels(&changes.iter().map(|(saga, _)| *saga).collect::<Vec<_>>()).await?;
+        let (mut batch, mut held, mut verdicts, now) =
+            (Batch::default(), Vec::new(), Vec::new(), now());
+        for &(saga, Change { write, ruling }) in changes {
+            let before =
+                |write: &Write| (write.revision > 1).then_some((write.run, write.revision - 1));
+            let basis = ruling.map_or_else(|| write.and_then(before), |ruling| ruling.basis);
+            let label = labels.get(&saga);
+            if basis != label.map(|label| (label.run, label.revision)) {
+                continue;
+            }
+            held.push(saga);
+            let chunks = label.map_or(0, |label| label.chunks);
+            batch
+                .state
+                .extend(write.into_iter().flat_map(|write| entry::written(write, chunks, now)));
+            for request in ruling.iter().flat_map(|ruling| &ruling.requests) {
+                let message = Message::Request(request.clone());
+                batch.requests.push((
+                    Topic::of(&shelf.cluster.namespace, &message.address()),
+                    Record::of(&message),
+                ));
+            }
+            for (origin, verdict) in ruling.iter().flat_map(|ruling| &ruling.heard) {
+                let Some(place) = place(&**origin) else { continue };
+                verdicts.extend(place.ask.map(|ask| (ask, verdict)));
+                // Any other is finished only once its dead letter is written.
+                if Arc::ptr_eq(&place.claim, &self.claim)
+                    && (verdict.is_ok() || place.ask.is_some())
+                {
+                    batch.finished.insert(place.offset);
+                }
+            }
+        }
+        batch.state.extend(verdicts.chunks(256).map(entry::verdicts));
+        Ok((batch, held))
+    }
+
+    /// Commits `batch`, and waits until the copy has it. If this fails or is dropped, the seat is
+    /// left without a producer.
+    async fn transact(
+        &self,
+        shelf: &Shelf,
+        seat: &mut Seat,
+        batch: Batch,
+    ) -> Result<(), PortError> {
+        let producer = seat.producer.take().ok_or_else(|| outage(KafkaError::Canceled))?;
+        let position = self.claim.position(&batch.finished);
+        if let Err(error) = batch.commit(&producer, shelf, &self.claim, position).await {
+            batch.requests.iter().for_each(|(topic, _)| shelf.cluster.doubt(topic));
+            seat.vacancy = Some(shelf.cluster.health.outage());
+            seat.not_before = Instant::now() + WAIT_AFTER_FAILURE;
+            return Err(error);
+        }
+        batch.finished.iter().for_each(|offset| self.claim.finish(*offset));
+        (seat.producer, seat.position) = (Some(producer), position);
+        Ok(())
+    }
+}

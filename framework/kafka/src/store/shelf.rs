@@ -1,0 +1,162 @@
+//! One kind of saga: its two topics, its follower, and its member of the consumer group.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use amends_core::id::SagaId;
+use amends_runtime::port::{PortError, Subscription};
+use amends_runtime::{Crew, lock};
+use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata, StreamConsumer};
+use tokio::sync::{mpsc, watch};
+
+use super::copy::LocalCopy;
+use super::follower::{Follower, Progress};
+use super::owner::Owner;
+use super::{KafkaStore, entry};
+use crate::claim::{Assignment, Claims, Committer};
+use crate::client::Client;
+use crate::cluster::Cluster;
+use crate::codec;
+use crate::consumer::{Consumer, Subscriber};
+use crate::topics::{RECORD_BYTES, Topic};
+
+/// The most records of the reply topic that are in hand.
+const PREFETCH: u16 = 8192;
+
+pub(super) struct Shelf {
+    pub(super) saga: String,
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) copy: Arc<LocalCopy>,
+    pub(super) state: Topic,
+    partitions: i32,
+    pub(super) progress: Arc<Progress>,
+    /// `None` once it has left the group.
+    member: Mutex<Option<Client<StreamConsumer<Claims>>>>,
+    assignment: watch::Receiver<Assignment>,
+    owners: Mutex<HashMap<i32, Arc<Owner>>>,
+    /// What the group delivers, until the orchestrator takes it.
+    pub(super) subscription: Mutex<Option<Subscription>>,
+    crew: Crew,
+}
+
+impl Shelf {
+    pub(super) async fn open(saga: &str, store: &KafkaStore) -> Result<Arc<Self>, PortError> {
+        let (cluster, crew) = (&store.kafka.cluster, &store.kafka.crew);
+        let replies = Topic::replies(&cluster.namespace, saga);
+        let layout = cluster.layout(&replies).await?;
+        let (partitions, state) =
+            (layout.partitions, Topic::state(&cluster.namespace, saga, layout.partitions));
+        replies.require(layout, RECORD_BYTES)?;
+        state.require(cluster.layout(&state).await?, RECORD_BYTES)?;
+        let origin = identify(cluster, &state, partitions).await?;
+
+        let follower = Follower::new(store, saga, (&state, partitions), origin).await?;
+        let consumer =
+            Consumer::new(cluster, replies.clone(), &replies.name, Committer::Store).await?;
+        let (subscriber, subscription) = mpsc::unbounded_channel();
+        let shelf = Arc::new(Self {
+            saga: saga.to_owned(),
+            cluster: cluster.clone(),
+            copy: store.copy.clone(),
+            progress: follower.progress.clone(),
+            member: Mutex::new(Some(consumer.client.clone())),
+            assignment: consumer.client.context().assignment.subscribe(),
+            owners: Mutex::default(),
+            subscription: Mutex::new(Some(subscription)),
+            crew: crew.clone(),
+            state,
+            partitions,
+        });
+        crew.spawn_chore(follower.run());
+        crew.spawn_chore(shelf.clone().own_what_is_assigned());
+        let restoring = cluster.health.outage();
+        let member = shelf.clone();
+        crew.spawn(async move {
+            // A replica with a cold copy would take partitions from one that can serve them.
+            let warm = member.crew.unless_stopping(member.progress.warm.cancelled()).await;
+            drop(restoring);
+            member.consume(consumer, warm.map(|()| subscriber)).await;
+        });
+        Ok(shelf)
+    }
+
+    async fn consume(&self, consumer: Consumer, subscriber: Option<Subscriber>) {
+        if let Some(subscriber) = subscriber {
+            consumer.run(&subscriber, PREFETCH).await;
+        }
+        lock(&self.member).take();
+        consumer.client.close().await;
+    }
+
+    async fn own_what_is_assigned(self: Arc<Self>) {
+        let mut assignment = self.assignment.clone();
+        while assignment.changed().await.is_ok() {
+            lock(&self.owners).retain(|_, owner| !owner.claim.revoked.is_cancelled());
+            self.assigned().into_iter().for_each(|partition| _ = self.current_owner(partition));
+        }
+    }
+
+    pub(super) fn partition(&self, saga: SagaId) -> i32 {
+        codec::partition(saga, self.partitions)
+    }
+
+    /// The partitions that this replica has now.
+    pub(super) fn assigned(&self) -> Vec<i32> {
+        self.assignment.borrow().iter().flat_map(HashMap::keys).copied().collect()
+    }
+
+    /// The owner of `partition`, if that is this replica once it has joined the group.
+    pub(super) async fn owner(self: &Arc<Self>, partition: i32) -> Option<Arc<Owner>> {
+        self.assignment.clone().wait_for(Option::is_some).await.ok()?;
+        self.current_owner(partition)
+    }
+
+    fn current_owner(self: &Arc<Self>, partition: i32) -> Option<Arc<Owner>> {
+        let mut owners = lock(&self.owners);
+        let claim = self.assignment.borrow().as_ref()?.get(&partition)?.clone();
+        if owners.get(&partition).is_none_or(|owner| !Arc::ptr_eq(&owner.claim, &claim)) {
+            let owner = Arc::new(Owner::new(claim, self));
+            self.crew.spawn_chore(owner.clone().keep_house(self.clone()));
+            owners.insert(partition, owner);
+        }
+        owners.get(&partition).cloned()
+    }
+
+    /// Proof of membership, for a transaction's offsets.
+    pub(super) fn membership(&self) -> Option<ConsumerGroupMetadata> {
+        lock(&self.member).as_ref()?.group_metadata()
+    }
+
+    /// Waits until the copy has all that was committed to `partition` before the call.
+    pub(super) async fn catch_up(&self, partition: i32) -> Result<(), PortError> {
+        let barrier =
+            self.cluster.send(self.state.clone(), Some(partition), entry::barrier()).await?;
+        self.progress.pass(partition, barrier).await;
+        Ok(())
+    }
+}
+
+/// The identity of a state topic: that of its first record, which is written if there is none.
+async fn identify(
+    cluster: &Arc<Cluster>,
+    state: &Topic,
+    partitions: i32,
+) -> Result<String, PortError> {
+    loop {
+        let Some(first) = cluster.read(state, 0, 1).await?.pop() else {
+            cluster.send(state.clone(), Some(0), entry::origin(partitions)).await?;
+            continue;
+        };
+        return match entry::read_origin(&first) {
+            Some((origin, first_had)) if first_had == partitions => Ok(origin),
+            Some((_, first_had)) => Err(state.misfit(format_args!(
+                "it began with {first_had} partitions and now has {partitions}, so sagas would be \
+                 looked for in the wrong ones; a state topic's partitions cannot be changed"
+            ))),
+            None => Err(state.misfit(
+                "its first record is not ours, so it is another's topic or has lost records; \
+                 use another namespace",
+            )),
+        };
+    }
+}

@@ -1,0 +1,99 @@
+use std::sync::Arc;
+
+use amends_core::message::{Address, Message};
+use amends_runtime::port::{
+    Confirm, DeadLetter, Namespace, PortError, Provision, Subscription, Transport,
+};
+use amends_runtime::{Crew, KeepAlive, SetupError};
+use async_trait::async_trait;
+use futures_util::TryFutureExt;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use crate::claim::Committer;
+use crate::cluster::Cluster;
+use crate::codec::Record;
+use crate::consumer::Consumer;
+use crate::settings::Settings;
+use crate::topics::Topic;
+
+/// The transport: a command topic for each participant and a reply topic for each saga.
+pub struct Kafka {
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) crew: Crew,
+    _keep_alive: KeepAlive,
+}
+
+impl Kafka {
+    /// Connects to `kafka://…`, and makes sure of the dead-letter topic.
+    pub async fn connect(
+        url: &str,
+        namespace: &Namespace,
+        provision: Provision,
+    ) -> Result<Self, SetupError> {
+        Self::open(Settings::parse(url).map_err(SetupError::Misconfigured)?, namespace, provision)
+            .await
+    }
+
+    pub(crate) async fn open(
+        settings: Settings,
+        namespace: &Namespace,
+        provision: Provision,
+    ) -> Result<Self, SetupError> {
+        let (crew, keep_alive) = Crew::new();
+        let cluster = Cluster::connect(settings, namespace, provision, &crew).await?;
+        Ok(Self { cluster, crew, _keep_alive: keep_alive })
+    }
+
+    pub(crate) fn topic(&self, address: &Address) -> Topic {
+        Topic::of(&self.cluster.namespace, address)
+    }
+}
+
+#[async_trait]
+impl Transport for Kafka {
+    async fn prepare(&self, address: &Address) -> Result<(), PortError> {
+        self.cluster.layout(&self.topic(address)).await.map(drop)
+    }
+
+    fn publish(&self, message: Message) -> Confirm {
+        let sent = self.cluster.send(self.topic(&message.address()), None, Record::of(&message));
+        Box::pin(sent.map_ok(drop))
+    }
+
+    async fn subscribe(&self, address: &Address, prefetch: u16) -> Result<Subscription, PortError> {
+        let topic = self.topic(address);
+        let version = match address {
+            Address::Participant(_) => None,
+            Address::Orchestrator(definition) => Some(definition.version),
+        };
+        let group =
+            version.map_or(topic.name.clone(), |version| format!("{}.v{version}", topic.name));
+        let mut consumer = Consumer::new(&self.cluster, topic, &group, Committer::Consumer).await?;
+        consumer.version = version;
+        let (subscriber, subscription) = mpsc::unbounded_channel();
+        self.crew.spawn(async move {
+            consumer.run(&subscriber, prefetch).await;
+            consumer.client.close().await;
+        });
+        Ok(subscription)
+    }
+
+    fn healthy_since(&self) -> Option<Instant> {
+        self.cluster.health.since()
+    }
+
+    async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError> {
+        let (topic, mut letters) = (Topic::dead_letters(&self.cluster.namespace), Vec::new());
+        for partition in 0..self.cluster.layout(&topic).await?.partitions {
+            let records =
+                self.cluster.read(&topic, partition, most as usize - letters.len()).await?;
+            letters.extend(records.iter().map(Record::dead_letter));
+        }
+        Ok(letters)
+    }
+
+    async fn close(&self) {
+        self.crew.stop().await;
+    }
+}
