@@ -13,6 +13,7 @@ use sqlx::{Pool, SqlStr};
 
 use crate::backend::{Backend, Param, Row, int, malformed, only, text};
 use crate::database::Database;
+use crate::dialect::Dialect;
 use crate::error::{classify, outage};
 use crate::session::Session;
 
@@ -20,6 +21,11 @@ use crate::session::Session;
 const MARGIN: Duration = Duration::from_secs(5);
 /// The state of a row that only holds the lock. It is never committed.
 const NEW: &str = "new";
+
+/// SQLite rolls a transaction back by itself after some errors, and commits each later statement
+/// alone. A savepoint that is still there shows that it has not.
+const MARK: SqlStr = SqlStr::from_static("BEGIN IMMEDIATE; SAVEPOINT amends");
+const FIND_MARK: SqlStr = SqlStr::from_static("RELEASE amends");
 
 /// The inbox that a sqlx pool opens.
 pub struct SqlInbox<DB: Backend> {
@@ -60,20 +66,22 @@ impl<DB: Backend> Inbox for SqlInbox<DB> {
     ) -> Result<Box<dyn InboxLock<DB::Connection>>, PortError> {
         let id = command.to_string();
         let mut session = self.database.writer().await.map_err(outage)?;
-        session
-            .begin(self.database.sql.begin(hold.saturating_add(MARGIN)))
-            .await
-            .map_err(outage)?;
+        let sql = &self.database.sql;
+        let marked = sql.dialect == Dialect::Sqlite;
+        let begin = if marked { MARK } else { sql.begin(hold.saturating_add(MARGIN)) };
+        session.begin(begin).await.map_err(outage)?;
         let found = session.fetch(&self.lock, &[text(&id), text(NEW)]).await;
         let (row, now) = read(&found.and_then(only).map_err(outage)?).map_err(|error| {
             PortError::Refused(format!("the inbox row {id} cannot be read: {error}"))
         })?;
-        Ok(Box::new(Lock { session, id, row, now, write: self.write.clone() }))
+        Ok(Box::new(Lock { session, marked, id, row, now, write: self.write.clone() }))
     }
 }
 
 struct Lock<DB: Backend> {
     session: Session<DB>,
+    /// Whether the transaction began with [`MARK`].
+    marked: bool,
     id: String,
     row: Option<InboxRow>,
     now: Timestamp,
@@ -113,6 +121,14 @@ impl<DB: Backend> InboxLock<DB::Connection> for Lock<DB> {
             Param::Int(row.lease.map(|lease| lease.holder)),
             Param::Int(row.lease.map(|lease| lease.until.0)),
         ];
+        if self.marked {
+            self.session.fetch(&FIND_MARK, &[]).await.map_err(|error| match error {
+                sqlx::Error::Database(_) => PortError::Refused(
+                    "the handler went on after its transaction was rolled back".into(),
+                ),
+                error => outage(error),
+            })?;
+        }
         self.session.fetch(&self.write, &params).await.map_err(classify)?;
         self.session.commit().await.map_err(classify)
     }
