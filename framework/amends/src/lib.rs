@@ -42,7 +42,7 @@ pub mod port {
     pub use amends_core::{id, message, state, wire};
     pub use amends_runtime::InProcess;
     pub use amends_runtime::port::*;
-    pub use amends_sql::SqlStore;
+    pub use amends_sql::{SqlInbox, SqlStore};
 }
 
 /// Checks that a saga could start with this key and input, without starting it.
