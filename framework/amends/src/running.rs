@@ -42,9 +42,9 @@ impl Amends {
     }
 
     pub(crate) async fn start(mut builder: Builder) -> Result<Self, SetupError> {
+        let graphs = wiring::check(&mut builder)?;
         let setup =
             Setup { namespace: Namespace::new(&builder.namespace)?, migrate: builder.migrate };
-        let graphs = wiring::check(&mut builder)?;
         let default = (!graphs.is_empty()).then(|| StoreChoice::Url(DEFAULT_STORE.into()));
         let Builder { store, broker, routes, provision, .. } = builder;
         let choices = Choices { store: store.or(default), broker, routes, provision };

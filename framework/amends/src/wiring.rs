@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use amends_core::graph::Graph;
 use amends_runtime::SetupError;
+use amends_runtime::participant::Service;
+use amends_runtime::port::Namespace;
 
 use crate::adapters::is_kafka;
 use crate::builder::StoreChoice;
@@ -22,8 +24,11 @@ pub(crate) fn check(builder: &mut Builder) -> Result<Vec<Graph>, SetupError> {
         }
     }
     let all_compiled = mistakes.is_empty();
+    mistakes.extend(Namespace::new(&builder.namespace).err().map(|error| error.to_string()));
+    mistakes.extend(Service::mistakes(&builder.services));
 
-    let served: BTreeSet<_> = builder.services.iter().flat_map(|service| &service.served).collect();
+    let served = builder.services.iter().flat_map(|service| &service.served);
+    let served: BTreeSet<_> = served.map(|it| (it.participant, it.command)).collect();
     let in_process =
         |name: &str| *builder.routes.get(name).unwrap_or(&builder.broker) == Broker::InProcess;
     let mut named: BTreeSet<&str> = served.iter().map(|(participant, _)| *participant).collect();

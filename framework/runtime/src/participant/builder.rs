@@ -1,6 +1,7 @@
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use amends_core::Command;
+use amends_core::{Command, id};
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
@@ -15,7 +16,7 @@ pub struct Participant<H, I = NoDatabase> {
     handlers: Arc<H>,
     database: Box<dyn OpenInbox<I>>,
     commands: Vec<Mount<H, I>>,
-    names: Vec<(&'static str, &'static str)>,
+    names: Vec<Served>,
     concurrency: u16,
 }
 
@@ -66,7 +67,8 @@ impl<H: Send + Sync + 'static, I: Send + Sync + 'static> Participant<H, I> {
         H: Handle<C, Kind: Hosted<H, C, I>>,
     {
         self.commands.push(Box::new(H::Kind::endpoint));
-        self.names.push((C::PARTICIPANT, C::NAME));
+        let (participant, command, undo) = (C::PARTICIPANT, C::NAME, C::undo_name());
+        self.names.push(Served { participant, command, undo });
         self
     }
 
@@ -78,15 +80,39 @@ impl<H: Send + Sync + 'static, I: Send + Sync + 'static> Participant<H, I> {
     }
 }
 
+/// The wire names of a command that a [`Service`] serves.
+pub struct Served {
+    /// [`Command::PARTICIPANT`].
+    pub participant: &'static str,
+    /// [`Command::NAME`].
+    pub command: &'static str,
+    undo: Option<String>,
+}
+
 /// A [`Participant`] with its types erased.
 pub struct Service {
-    /// The participant and the name of each command that it serves.
-    pub served: Vec<(&'static str, &'static str)>,
+    /// Each command that it serves.
+    pub served: Vec<Served>,
     pub(super) concurrency: u16,
     open: Box<dyn FnOnce(Setup) -> BoxFuture<'static, Result<Vec<Endpoint>, SetupError>> + Send>,
 }
 
 impl Service {
+    /// The names that are not valid in `services`, or that have two handlers.
+    pub fn mistakes(services: &[Self]) -> Vec<String> {
+        let (mut taken, mut mistakes) = (HashSet::new(), Vec::new());
+        for Served { participant, command, undo } in services.iter().flat_map(|it| &it.served) {
+            mistakes.extend(id::check_name("the participant name", participant).err());
+            for name in [*command].into_iter().chain(undo.as_deref()) {
+                mistakes.extend(id::check_name("the command name", name).err());
+                if !taken.insert((participant, name)) {
+                    mistakes.push(format!("participant {participant} has two handlers for {name}"));
+                }
+            }
+        }
+        mistakes
+    }
+
     /// Makes its inbox ready, and gives what it serves.
     pub async fn open(self, setup: &Setup) -> Result<Vec<Endpoint>, SetupError> {
         (self.open)(setup.clone()).await

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use amends_core::id;
 use amends_core::message::{Address, Answer, Fault, Message, Notice, Request};
 use tokio::task::JoinSet;
 
@@ -24,25 +23,23 @@ pub struct Host {
 }
 
 impl Host {
-    /// Starts a host for each participant name in `services`. Stopping `crew` drains them.
+    /// Starts a host for each participant name in `services`, which have no
+    /// [mistakes](Service::mistakes). Stopping `crew` drains them.
     pub async fn start_all(
         services: Vec<Service>,
         setup: &Setup,
         routes: &Routes,
         crew: &Crew,
     ) -> Result<(), SetupError> {
-        let (mut hosts, mut mistakes) = (BTreeMap::new(), Vec::new());
+        let mut hosts = BTreeMap::new();
         for service in services {
             let concurrency = service.concurrency;
             for endpoint in service.open(setup).await? {
                 let name = endpoint.participant;
                 let host = hosts.entry(name).or_insert_with(|| Self::new(name, routes, crew));
                 host.concurrency = host.concurrency.min(concurrency);
-                host.add(&endpoint, &mut mistakes);
+                host.add(&endpoint);
             }
-        }
-        if !mistakes.is_empty() {
-            return Err(SetupError::Wiring(mistakes));
         }
         for host in hosts.into_values() {
             let address = Address::Participant(host.name.into());
@@ -64,14 +61,10 @@ impl Host {
         }
     }
 
-    fn add(&mut self, endpoint: &Endpoint, mistakes: &mut Vec<String>) {
-        mistakes.extend(id::check_name("the participant name", self.name).err());
+    fn add(&mut self, endpoint: &Endpoint) {
         let undo = endpoint.undo.as_deref().map(|undo| (undo, true));
         for (name, is_undo) in [(endpoint.command, false)].into_iter().chain(undo) {
-            mistakes.extend(id::check_name("the command name", name).err());
-            if self.endpoints.insert(name.to_owned(), (endpoint.clone(), is_undo)).is_some() {
-                mistakes.push(format!("participant {} has two handlers for {name}", self.name));
-            }
+            self.endpoints.insert(name.to_owned(), (endpoint.clone(), is_undo));
         }
     }
 

@@ -11,7 +11,7 @@ mod no_inbox;
 mod outside;
 mod transactional;
 
-pub use self::builder::{NoDatabase, Participant, Service};
+pub use self::builder::{NoDatabase, Participant, Served, Service};
 pub use self::contract::{Context, Handle, Lookup, Recall, Undo};
 pub use self::endpoint::{Endpoint, Reaction};
 pub use self::failure::Failure;
