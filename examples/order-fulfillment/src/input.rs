@@ -57,7 +57,8 @@ fn text(path: &Path) -> Result<String> {
 pub fn orders(text: &str) -> Result<Vec<Numbered>> {
     let (mut orders, mut places) = (Vec::<Numbered>::new(), HashMap::new());
     for (line, json) in (1..).zip(text.lines()).filter(|(_, json)| !json.trim().is_empty()) {
-        let form: OrderForm = serde_json::from_str(json).map_err(|error| at(line, &error))?;
+        let form: OrderForm =
+            serde_json::from_str(json).map_err(|error| at(line, &error, "each line"))?;
         amends::check_start::<OrderFulfillment>(&form.id, &form.order()).map_err(|error| {
             anyhow!("line {line}: the order cannot start a saga, whose key is its id: {error}")
         })?;
@@ -78,14 +79,16 @@ pub fn orders(text: &str) -> Result<Vec<Numbered>> {
 pub fn stock(text: &str) -> Result<Stock> {
     let mut json = serde_json::Deserializer::from_str(text);
     let stock = json.deserialize_map(StockVisitor).and_then(|stock| json.end().map(|()| stock));
-    stock.map_err(|error| at(error.line(), &error))
+    stock.map_err(|error| at(error.line(), &error, "the file"))
 }
 
 /// serde_json counts lines from the start of what it was given, which need not be the file's.
-fn at(line: usize, error: &serde_json::Error) -> anyhow::Error {
+fn at(line: usize, error: &serde_json::Error, unit: &str) -> anyhow::Error {
     let (message, column) = (error.to_string(), error.column());
     let cause = message.trim_end_matches(&format!(" at line {} column {column}", error.line()));
-    anyhow!("line {line}, column {column}: {cause}")
+    let advice =
+        if error.is_data() { String::new() } else { format!("; {unit} must be one JSON object") };
+    anyhow!("line {line}, column {column}: {cause}{advice}")
 }
 
 /// A plain map would keep the last of two entries for one stock code, in silence.

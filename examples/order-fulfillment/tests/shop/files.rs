@@ -36,7 +36,7 @@ async fn a_bom_crlf_blank_lines_repeats_and_no_final_newline_change_nothing() {
 #[tokio::test]
 async fn a_bad_order_is_named_by_its_line_before_anything_starts() {
     let cases = [
-        ("{\"id\":".to_owned(), "EOF while parsing"),
+        ("{\"id\":".to_owned(), "each line must be one JSON object"),
         (json!({"id": 7, "card": "ok", "lines": []}).to_string(), "expected a string"),
         (json!({"id": "b", "lines": []}).to_string(), "missing field `card`"),
         (cups("b", 1).replace(":1,", ":1.5,"), "expected i64"),
@@ -60,7 +60,7 @@ async fn a_bad_stock_file_is_refused_with_the_cause() {
         (r#"{"cup": "1"}"#, "expected i64"),
         (r#"{"c\u0000": 1}"#, "NUL"),
         ("[]", "the units of each stock code"),
-        ("{} {}", "trailing characters"),
+        ("{} {}", "the file must be one JSON object"),
     ];
     for (stock, cause) in cases {
         let output = refusal(b"", stock.as_bytes()).await;
