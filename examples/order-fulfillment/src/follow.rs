@@ -1,6 +1,7 @@
 //! Sees orders through to their ends, standing in for their reviewer.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::time::Duration;
 
 use amends::{Error, Outcome, Refusal};
@@ -68,11 +69,16 @@ impl Follower<'_> {
             desk.resume(form).await?;
         }
         review(desk, form).await?;
+        tokio::select! {
+            outcome = desk.outcome(form) => outcome,
+            Err(error) = self.show_stalls() => Err(error),
+        }
+    }
+
+    async fn show_stalls(&mut self) -> Result<Infallible, DeskError> {
         loop {
-            if let Ok(outcome) = tokio::time::timeout(LOOK_EVERY, desk.outcome(form)).await {
-                return outcome;
-            }
-            if let Some(reason) = desk.status(form).await?.reason() {
+            tokio::time::sleep(LOOK_EVERY).await;
+            if let Some(reason) = self.desk.status(self.form).await?.reason() {
                 self.tell(format!("is stalled: {reason}; mend that, and run again to resume it"));
             }
         }
