@@ -27,7 +27,7 @@ pub use amends_core::{
     Timestamp, Undoable, limits,
 };
 pub use amends_runtime::participant::{
-    Context, Failure, Handle, Lookup, NoInbox, Outside, Participant, Recall, Transactional, Undo,
+    Context, Failure, Handle, Lookup, NoInbox, Outside, Participant, Recall, Service, Transactional, Undo,
 };
 pub use amends_runtime::port::DeadLetter;
 pub use amends_runtime::{Client, Error, SetupError, Started};
@@ -50,3 +50,10 @@ pub fn check_start<S: Saga>(key: &str, input: &S::Input) -> Result<(), Error> {
     amends_core::id::check_key(key)?;
     Ok(amends_core::json::encode("the input", input).map(drop)?)
 }
+
+/// Compiles the manual's snippets.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/participants.md")]
+#[doc = include_str!("../../../docs/running.md")]
+struct Manual;
