@@ -132,7 +132,10 @@ impl Lane {
     /// Commits `batch`, waiting out an outage. If the store refuses it, its halves are tried, so
     /// that only the saga at fault is put back.
     async fn see_through(&mut self, batch: Vec<Work>) {
-        let (mut batches, mut pauses) = (vec![batch], None);
+        let (suspects, batch): (Vec<_>, Vec<_>) = batch.into_iter().partition(|work| work.alone);
+        let mut batches: Vec<_> =
+            suspects.into_iter().map(|work| vec![work]).chain([batch]).collect();
+        let mut pauses = None;
         while let Some(batch) = batches.pop() {
             let Err((mut batch, error)) = self.round(batch).await else { continue };
             self.patience.complain(&error);

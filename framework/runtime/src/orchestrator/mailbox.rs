@@ -44,6 +44,8 @@ pub(super) struct Work {
     pub(super) jobs: Vec<Job>,
     /// How many rounds have failed to commit it.
     pub(super) tries: u32,
+    /// Whether the store has refused it, so that it is not to share a commit.
+    pub(super) alone: bool,
     not_before: Option<Instant>,
 }
 
@@ -86,7 +88,13 @@ impl Mailbox {
         let job = Job { task, origin, done };
         let mut inner = lock(&self.0);
         if !inner.closed {
-            let new = || Work { saga, jobs: Vec::with_capacity(1), tries: 0, not_before: None };
+            let new = || Work {
+                saga,
+                jobs: Vec::with_capacity(1),
+                tries: 0,
+                alone: false,
+                not_before: None,
+            };
             // `entry` would move a saga that is already waiting to the back.
             match inner.waiting.get_mut(&saga) {
                 Some(work) => work.jobs.push(job),
@@ -132,7 +140,7 @@ impl Mailbox {
     /// up the whole lane.
     pub(super) fn set_aside(&self, mut work: Work) {
         work.tries += 1;
-        work.not_before = Some(Instant::now() + SET_ASIDE);
+        (work.alone, work.not_before) = (true, Some(Instant::now() + SET_ASIDE));
         self.requeue(work);
     }
 
