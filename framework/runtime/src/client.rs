@@ -64,9 +64,7 @@ impl<S: Saga> Client<S> {
 
     /// Where the saga stands.
     pub async fn status(&self, key: &str) -> Result<Status, Error> {
-        let saga = self.saga(key)?;
-        let summary = self.core.store(&saga).await?.peek(&[saga.id]).await?.pop();
-        summary.map(|summary| summary.status).ok_or(Error::NotFound(saga))
+        Ok(self.core.read(&self.saga(key)?, |store, id| store.peek(id)).await?.status)
     }
 
     /// All that has happened to the saga, oldest first.
@@ -96,8 +94,7 @@ impl<S: Saga> Client<S> {
     }
 
     async fn load(&self, saga: &SagaRef) -> Result<Record, Error> {
-        let record = self.core.store(saga).await?.load(&[saga.id]).await?.pop();
-        record.ok_or_else(|| Error::NotFound(saga.clone()))
+        self.core.read(saga, |store, id| store.load(id)).await
     }
 }
 

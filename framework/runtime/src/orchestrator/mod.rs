@@ -26,6 +26,7 @@ use amends_core::id::{DefinitionId, RunId, SagaId, SagaRef};
 use amends_core::machine::Input;
 use amends_core::message::{Address, Notice};
 use amends_core::{Saga, Timestamp};
+use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
@@ -36,13 +37,17 @@ use self::supervisor::Lanes;
 use self::timers::Alarm;
 use self::waiters::Waiters;
 pub(crate) use self::waiters::Watch;
-use crate::port::{Miss, Origin, Store, Verdict};
+use crate::port::{Miss, Origin, PortError, Store, Verdict};
 use crate::{Client, Crew, Error, KeepAlive, Routes, SetupError};
 
 /// The most client calls that wait in the lanes. Further callers wait their turn.
 const MOST_CALLS: usize = 8192;
-/// How long a client call waits for its commit.
+/// The most client reads at the store at once, so that a crowd leaves connections for the commits.
+const MOST_READS: usize = 4;
+/// How long a client call waits for its commit, or a read for its turn.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Found<'a, T> = BoxFuture<'a, Result<Vec<T>, PortError>>;
 
 /// Runs the sagas of some definitions, as one of any number of replicas.
 pub struct Orchestrator {
@@ -62,6 +67,7 @@ pub(crate) struct Core {
     graphs: HashMap<DefinitionId, Graph>,
     mailboxes: Vec<Mailbox>,
     calls: Semaphore,
+    reads: Semaphore,
     relay: Relay,
     alarm: Alarm,
     pub(crate) clock: Clock,
@@ -93,6 +99,7 @@ impl Orchestrator {
             mailboxes: (0..store.lanes().max(1)).map(|_| Mailbox::default()).collect(),
             graphs: graphs.into_iter().map(|graph| (graph.id().clone(), graph)).collect(),
             calls: Semaphore::new(MOST_CALLS),
+            reads: Semaphore::new(MOST_READS),
             relay: Relay::new(crew.another()),
             alarm: Alarm::default(),
             waiters: Arc::default(),
@@ -136,15 +143,21 @@ impl Orchestrator {
 }
 
 impl Core {
-    /// The store, for a client's reads of `saga`, holding all that any replica has committed.
-    pub(crate) async fn store(&self, saga: &SagaRef) -> Result<&dyn Store, Error> {
+    /// Makes a client's read of `saga`, which shows all that any replica has committed.
+    pub(crate) async fn read<T>(
+        &self,
+        saga: &SagaRef,
+        read: impl for<'a> FnOnce(&'a dyn Store, &'a [SagaId]) -> Found<'a, T>,
+    ) -> Result<T, Error> {
         if self.calls.is_closed() {
             return Err(Error::ShutDown);
         }
         if let Some(owners) = self.store.owners() {
             owners.catch_up(saga).await?;
         }
-        Ok(&*self.store)
+        let late = |_| Error::Unavailable(format!("the store was busy for {CALL_TIMEOUT:?}"));
+        let _turn = tokio::time::timeout(CALL_TIMEOUT, self.reads.acquire()).await.map_err(late)?;
+        read(&*self.store, &[saga.id]).await?.pop().ok_or_else(|| Error::NotFound(saga.clone()))
     }
 
     /// Tells a saga what a client says, and gives its run once the effect is durable.
