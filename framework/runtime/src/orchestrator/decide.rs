@@ -21,6 +21,7 @@ const LOOK_AGAIN: Duration = Duration::from_mins(1);
 type Graphs = HashMap<DefinitionId, Graph>;
 
 /// What a lane has of a saga before it decides.
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Found {
     Cached(Known),
     Loaded(Record),

@@ -94,8 +94,10 @@ pub struct Service {
     /// Each command that it serves.
     pub served: Vec<Served>,
     pub(super) concurrency: u16,
-    open: Box<dyn FnOnce(Setup) -> BoxFuture<'static, Result<Vec<Endpoint>, SetupError>> + Send>,
+    open: Box<dyn FnOnce(Setup) -> Opening + Send>,
 }
+
+type Opening = BoxFuture<'static, Result<Vec<Endpoint>, SetupError>>;
 
 impl Service {
     /// The names that are not valid in `services`, or that have two handlers.
