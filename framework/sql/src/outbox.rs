@@ -49,6 +49,9 @@ struct Inner<DB: Backend> {
     records: Records,
     now: SqlStr,
     insert: SqlStr,
+    /// SQLite makes a transaction wait for its write lock only if it has not read yet, and fails
+    /// it otherwise. This takes that lock, and changes nothing.
+    before_reading: Option<SqlStr>,
     graphs: Mutex<HashMap<TypeId, Arc<Graph>>>,
     _keep_alive: KeepAlive,
 }
@@ -76,6 +79,7 @@ impl<DB: Backend> Outbox<DB> {
                 "INSERT INTO {sagas} (id, run, saga, version, key, revision, status, wake_at, head)
                  VALUES ($1, $2, $3, $4, $5, 1, $6, $7, $8) ON CONFLICT DO NOTHING RETURNING revision",
             ),
+            before_reading: database.sql.pick(None, Some(database.sql.both("DELETE FROM {posts} WHERE 0"))),
             graphs: Mutex::default(),
             _keep_alive: keep_alive,
         })))
@@ -174,6 +178,9 @@ impl<DB: Backend> Outbox<DB> {
     ) -> sqlx::Result<Option<Record>> {
         let ids = [saga.id];
         if self.0.is_store {
+            if let Some(lock) = &self.0.before_reading {
+                DB::fetch(transaction, lock, &[]).await?;
+            }
             return Ok(self.0.records.load::<DB>(transaction, &ids).await?.pop());
         }
         let Some(SqlStore { store, .. }) = &self.0.store else { return Ok(None) };
