@@ -3,20 +3,30 @@
 //! Both tools run the production state machine and inbox rules against [`Stubs`]. A [`Sim`] plays
 //! one story in virtual time. [`explore()`] plays every story up to a budget of faults.
 //!
+//! The `runtime` feature adds what needs real servers: `HandlerCheck` for a participant's handlers,
+//! and `store_suite!` and `transport_suite!` for an adapter.
+//!
 //! This is code for tests: misuse, such as a command with no stub, panics.
 
 mod explore;
+#[cfg(feature = "runtime")]
+mod handlers;
 mod promises;
 mod sim;
 mod stubs;
 mod world;
 
+#[cfg(feature = "runtime")]
+pub mod suite;
+
 pub use explore::{Counterexample, Coverage, Explorer, explore};
+#[cfg(feature = "runtime")]
+pub use handlers::{Flaw, HandlerCheck, Story};
 pub use promises::{Rule, Violation};
 pub use sim::{Script, Sim};
 pub use stubs::Stubs;
 pub use world::{Mishap, World};
 
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "runtime"))]
 #[doc = include_str!("../../../docs/testing.md")]
 struct Manual;
