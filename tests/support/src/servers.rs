@@ -36,14 +36,22 @@ impl Server {
 
 /// Servers of one test's own, which it may stop. Dropping them deletes them.
 pub struct PrivateServers {
-    set: String,
+    /// The environment of `tests/services`.
+    variables: Vec<(String, String)>,
     exports: HashMap<String, String>,
 }
 
 impl PrivateServers {
     /// Starts one of each of `servers`.
     pub async fn start(servers: &[Server]) -> Self {
-        let mut this = Self { set: unique_name(), exports: HashMap::new() };
+        Self::start_with(servers, &[]).await
+    }
+
+    /// The same, with these variables set for `tests/services`.
+    pub async fn start_with(servers: &[Server], variables: &[(&str, &str)]) -> Self {
+        let variables = variables.iter().map(|&(name, value)| (name.into(), value.into()));
+        let variables = variables.chain([("AMENDS_SERVICES_SET".into(), unique_name())]).collect();
+        let mut this = Self { variables, exports: HashMap::new() };
         for line in this.run("up", servers).await.lines() {
             let (name, value) =
                 line.trim_start_matches("export ").split_once('=').expect("an export");
@@ -79,7 +87,7 @@ impl PrivateServers {
 
     fn command(&self, action: &str) -> Command {
         let mut command = Command::new(SCRIPT);
-        command.env("AMENDS_SERVICES_SET", &self.set).arg(action);
+        command.envs(self.variables.iter().cloned()).arg(action);
         command
     }
 

@@ -1,0 +1,5 @@
+include!("../contracts.rs");
+
+fn define(mut saga: Steps<Order>) {
+    saga.ensure(|_| Ship);
+}

@@ -1,0 +1,6 @@
+include!("../contracts.rs");
+
+fn define(saga: Steps<Order>) {
+    let (mut saga, _) = saga.pivot(|_| Capture);
+    saga.step(|_| Reserve);
+}

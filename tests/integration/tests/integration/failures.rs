@@ -1,0 +1,88 @@
+//! Handlers and undos that reject, fail, panic or hang.
+
+use crate::prelude::*;
+
+scenarios!(
+    #[on(every_pairing)]
+    async fn the_writes_of_a_handler_that_rejects_fails_or_panics_are_discarded(world: &World) {
+        let node = world.replica::<Order>().await;
+        let quirks = [("no", Quirk::Reject), ("busy", Quirk::Transient), ("broken", Quirk::Panic)];
+        for (key, quirk) in quirks {
+            world.shop.when(key, "charge", quirk);
+            node.begin(key).await;
+        }
+
+        assert_eq!(node.compensated("no").await, Cause::Rejected("no charge".into()));
+        let failed = Cause::Failed { step: "charge".into(), reason: "the line is busy".into() };
+        assert_eq!(node.compensated("busy").await, failed);
+        assert_says(node.stalled("broken").await, &["charge", "the shelf fell over"]);
+        assert_eq!(world.ledger("broken").await, ["reserve"]);
+
+        node.cancel("broken", "give up").await.unwrap();
+        node.compensated("broken").await;
+        for key in ["no", "busy", "broken"] {
+            assert_eq!(world.ledger(key).await, ["reserve", "undo-reserve"]);
+        }
+    }
+
+    #[on(every_pairing)]
+    async fn a_panic_stalls_its_saga_alone_until_another_replica_resumes_it(world: &World) {
+        let (one, other) = join!(world.replica::<Order>(), world.replica::<Order>());
+        let (keys, panics) = (keys(20), world.shop.when("order-7", "charge", Quirk::Panic));
+        one.begin_all(&keys).await;
+        other.stalled("order-7").await;
+        for key in keys.iter().filter(|key| *key != "order-7") {
+            one.completed(key).await;
+        }
+
+        panics.lift();
+        other.resume("order-7").await.unwrap();
+        one.completed("order-7").await;
+        assert_eq!(world.ledger("order-7").await, DONE);
+    }
+
+    #[on(every_pairing)]
+    async fn an_undo_begins_only_when_the_later_undo_has_succeeded(world: &World) {
+        let node = world.replica::<Order>().await;
+        world.shop.when("a", "ship", Quirk::Reject);
+        let slow = world.shop.when("a", "undo-charge", Quirk::Hold);
+        world.shop.when("a", "undo-charge", Quirk::Transient).once();
+        node.begin("a").await;
+        slow.sprung().await;
+        node.reached("a", "charge: undo attempt 1 failed").await;
+        assert!(!world.shop.runs("a").contains(&"undo-reserve".into()));
+
+        slow.lift();
+        node.compensated("a").await;
+        assert_eq!(world.ledger("a").await, UNDONE);
+    }
+
+    #[on(every_pairing)]
+    async fn an_undo_that_keeps_failing_shows_as_stalled_and_holds_up_no_other(world: &World) {
+        let (node, keys) = (world.replica::<Order>().await, keys(40));
+        world.shop.traps.set(Quirk::Reject, |run| run.action == "ship");
+        let broken = world.shop.when(&keys[0], "undo-charge", Quirk::Transient);
+        node.begin_all(&keys).await;
+        assert_eq!(node.stalled(&keys[0]).await, "undo-charge: the line is busy");
+        for key in &keys[1..] {
+            node.compensated(key).await;
+        }
+        assert_eq!(world.ledger(&keys[0]).await, ["reserve", "charge"]);
+
+        broken.lift();
+        node.resume(&keys[0]).await.unwrap();
+        node.compensated(&keys[0]).await;
+        for key in &keys {
+            assert_eq!(world.ledger(key).await, UNDONE);
+        }
+    }
+
+    #[on(every_pairing)]
+    async fn a_handler_that_hangs_for_ever_meets_its_timeout(world: &World) {
+        let node = world.replica::<HastyOrder>().await;
+        world.shop.when("a", "charge", Quirk::Hold);
+        node.begin("a").await;
+        assert_eq!(node.compensated("a").await, Cause::TimedOut { step: Some("charge".into()) });
+        assert_eq!(world.ledger("a").await, ["reserve", "undo-reserve"]);
+    }
+);

@@ -1,0 +1,37 @@
+//! Amends on real servers. `tests/run` starts them.
+//!
+//! Each scenario is written once, and runs on every pairing of store and broker in its group.
+
+#[macro_use]
+mod world;
+
+mod adapters;
+mod client;
+mod commits;
+mod dead_letters;
+mod failures;
+mod handler_check;
+mod inbox;
+mod late;
+mod limits;
+mod migrations;
+mod outages;
+mod outside;
+mod replicas;
+mod routes;
+mod setup;
+mod topology;
+mod transactions;
+mod versions;
+
+/// What nearly every scenario names.
+mod prelude {
+    pub use amends::{Cause, Error, Refusal, Status};
+    pub use amends_test_support::eventually;
+    pub use futures_util::future::join_all;
+    pub use serde_json::json;
+    pub use tokio::join;
+
+    pub use crate::world::sagas::*;
+    pub use crate::world::{Node, Quirk, World, assert_says, keys, mug};
+}

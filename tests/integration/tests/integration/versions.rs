@@ -1,0 +1,143 @@
+//! Sagas that outlive the build that started them.
+
+use amends::{Definition, Outcome, Saga, Steps};
+use serde_json::Value;
+use sqlx::AssertSqlSafe;
+
+use crate::prelude::*;
+use crate::world::{execute, pool};
+
+/// [`Reviewed`], changed with no new version.
+struct Reshaped;
+
+impl Saga for Reshaped {
+    const NAME: &str = "order";
+    const VERSION: u32 = 1;
+    type Input = Value;
+    type Output = Value;
+    type Rejection = String;
+
+    fn define(mut saga: Steps<Self>) -> Definition<Self> {
+        let packed = saga.step(|s| Pack::of(s.input.clone()));
+        saga.finish(move |s| s[packed].clone())
+    }
+}
+
+/// Leaves sagas of version 1 with their charges unanswered.
+async fn leave_at_the_charge(world: &World, keys: &[&str]) {
+    let node = world.replica::<Order>().await;
+    let hold = world.shop.traps.set(Quirk::Bug("not yet".into()), |run| run.action == "charge");
+    for key in keys {
+        node.begin(key).await;
+        node.stalled(key).await;
+    }
+    hold.lift();
+    let hold = world.shop.traps.set(Quirk::Hold, |run| run.action == "charge");
+    for key in keys {
+        node.resume(key).await.unwrap();
+    }
+    hold.sprung().await;
+    drop(node);
+    hold.lift();
+}
+
+async fn complete_a_new_order(node: &Node<NewOrder>, key: &str) {
+    let started = node.start(key, &Addressed { address: "home".into() }).await.unwrap();
+    assert_eq!(started.outcome().await.unwrap(), Outcome::Completed(json!("home")));
+}
+
+scenarios!(
+    #[on(every_pairing)]
+    async fn old_sagas_finish_and_unwind_by_their_own_version_beside_the_new(world: &World) {
+        leave_at_the_charge(world, &["paid", "declined"]).await;
+        world.shop.when("declined", "charge", Quirk::Reject);
+        let new = Node::<NewOrder>::of(world.whole::<NewOrder>().saga::<Order>()).await;
+        complete_a_new_order(&new, "new").await;
+        for key in ["paid", "declined"] {
+            new.outcome(key).await.unwrap();
+        }
+        assert_eq!(world.ledger("new").await, ["reserve", "pack", "bill", "ship"]);
+        assert_eq!(world.ledger("paid").await, DONE);
+        assert_eq!(world.ledger("declined").await, ["reserve", "undo-reserve"]);
+    }
+
+    #[on(every_pairing)]
+    async fn without_their_version_old_sagas_say_so_and_wait_for_it_with_nothing_lost(
+        world: &World,
+    ) {
+        leave_at_the_charge(world, &["old"]).await;
+        let new = world.replica::<NewOrder>().await;
+        complete_a_new_order(&new, "new").await;
+        assert_says(new.cancel("old", "no").await.unwrap_err(), &["does not run order.v1"]);
+        assert_eq!(new.status("old").await.unwrap(), Status::Running);
+
+        let old = world.replica::<Order>().await;
+        old.completed("old").await;
+        assert_eq!(world.ledger("old").await, DONE);
+        old.dead_letters(0).await;
+    }
+
+    #[on(brokers)]
+    async fn a_command_that_an_old_participant_lacks_stalls_until_it_is_upgraded(world: &World) {
+        let old = world.process().participant(world.shop.old(&world.pool)).start().await.unwrap();
+        let node = Node::<NewOrder>::of(world.orchestrator::<NewOrder>()).await;
+        let (keys, input) = (keys(20), Addressed { address: "home".into() });
+        join_all(keys.iter().map(async |key| node.start(key, &input).await.unwrap())).await;
+        for key in &keys {
+            assert_says(node.stalled(key).await, &["payment has no handler for bill"]);
+        }
+        old.shutdown().await;
+        let letters = node.amends.dead_letters(99).await.unwrap();
+
+        let _new = world.participants().await;
+        for key in &keys {
+            assert!(letters.iter().any(|letter| letter.envelope.attributes["subject"] == *key));
+            node.resume(key).await.unwrap();
+            complete_a_new_order(&node, key).await;
+            assert_eq!(world.ledger(key).await, ["reserve", "pack", "bill", "ship"]);
+        }
+    }
+
+    #[on(every_pairing)]
+    async fn steps_that_changed_under_a_saga_stall_it_alone_until_they_are_restored(world: &World) {
+        let node = world.replica::<Reviewed>().await;
+        node.begin("old").await;
+        node.reached("old", "review: waiting").await;
+        node.amends.shutdown().await;
+
+        let node = world.replica::<Reshaped>().await;
+        assert!(matches!(node.resume("old").await, Err(Error::Unrunnable { .. })));
+        assert_says(node.stalled("old").await, &["other steps", "a new version"]);
+        node.complete("new").await;
+        node.amends.shutdown().await;
+
+        let node = world.replica::<Reviewed>().await;
+        node.resume("old").await.unwrap();
+        assert_eq!(node.status("old").await.unwrap(), Status::Running);
+        node.signal("old", &Review(mug())).await.unwrap();
+        node.completed("old").await;
+    }
+
+    #[on(sql_stores)]
+    async fn a_damaged_state_stalls_its_saga_alone_and_is_left_as_it_is(world: &World) {
+        let (node, keys) = (world.replica::<Reviewed>().await, keys(6));
+        node.begin_all(&keys).await;
+        join_all(keys.iter().map(|key| node.reached(key, "review: waiting"))).await;
+        node.amends.shutdown().await;
+        let (store, sagas) = (pool(&world.store_url), world.table("sagas"));
+        let damage = format!("UPDATE {sagas} SET head = substr(head, 1, 3) WHERE key = 'order-0'");
+        execute(&store, format!("{damage}; UPDATE {sagas} SET wake_at = 0")).await;
+
+        let node = world.replica::<Reviewed>().await;
+        assert_says(node.stalled(&keys[0]).await, &["damaged"]);
+        let signals =
+            join_all(keys.iter().map(async |key| node.signal(key, &Review(mug())).await)).await;
+        assert!(matches!(signals[0], Err(Error::Unrunnable { .. })));
+        join_all(keys[1..].iter().map(|key| node.completed(key))).await;
+        let head = AssertSqlSafe(format!("SELECT head FROM {sagas} WHERE key = 'order-0'"));
+        assert_eq!(
+            sqlx::query_scalar::<_, Vec<u8>>(head).fetch_one(&store).await.unwrap().len(),
+            3
+        );
+    }
+);

@@ -1,0 +1,96 @@
+//! The test's own hands on RabbitMQ, as an operator or a service in another language has them.
+
+use amends::port::wire::Envelope;
+use amends_test_support::eventually;
+use lapin::options::{BasicAckOptions, QueueDeclareOptions};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
+use lapin::{BasicProperties, Channel, Connection, ConnectionProperties};
+
+use super::World;
+
+pub const PAYMENT: &str = "commands.payment";
+pub const REPLIES: &str = "replies.order.v1";
+pub const DEAD_LETTERS: &str = "dead-letters";
+
+/// Its names are all without the namespace.
+pub struct Amqp {
+    namespace: String,
+    channel: Channel,
+    _connection: Connection,
+}
+
+impl World {
+    pub async fn amqp(&self) -> Amqp {
+        let url = self.broker_url.as_ref().unwrap();
+        let connection = Connection::connect(url, ConnectionProperties::default()).await.unwrap();
+        let channel = connection.create_channel().await.unwrap();
+        channel.confirm_select(Default::default()).await.unwrap();
+        Amqp { namespace: self.namespace.clone(), channel, _connection: connection }
+    }
+}
+
+/// An envelope's attributes, as headers.
+pub fn headers(envelope: &Envelope) -> FieldTable {
+    let mut headers = FieldTable::default();
+    for (name, value) in &envelope.attributes {
+        headers.insert(format!("ce-{name}").into(), AMQPValue::LongString(value.as_str().into()));
+    }
+    headers
+}
+
+impl Amqp {
+    fn name(&self, name: &str) -> ShortString {
+        format!("{}.{name}", self.namespace).into()
+    }
+
+    pub async fn publish(&self, queue: &str, properties: BasicProperties, body: &[u8]) {
+        let (exchange, options) = (ShortString::default(), Default::default());
+        let sent =
+            self.channel.basic_publish(exchange, self.name(queue), options, body, properties);
+        assert!(sent.await.unwrap().await.unwrap().is_ack());
+    }
+
+    pub async fn send(&self, queue: &str, envelope: &Envelope) {
+        let properties = BasicProperties::default().with_headers(headers(envelope));
+        self.publish(queue, properties, &envelope.body).await;
+    }
+
+    /// Waits for a message, and removes it.
+    pub async fn take(&self, queue: &str) -> (BasicProperties, Vec<u8>) {
+        let get =
+            async || self.channel.basic_get(self.name(queue), Default::default()).await.unwrap();
+        let delivery = eventually("a message", get).await.delivery;
+        delivery.ack(BasicAckOptions::default()).await.unwrap();
+        (delivery.properties, delivery.data)
+    }
+
+    /// Waits until this many messages are ready in a queue.
+    pub async fn holds(&self, queue: &str, messages: u32) {
+        let options = QueueDeclareOptions { passive: true, ..QueueDeclareOptions::durable() };
+        eventually("the queue to fill", async || {
+            let queue = self.channel.queue_declare(self.name(queue), options, Default::default());
+            (queue.await.unwrap().message_count() >= messages).then_some(())
+        })
+        .await;
+    }
+
+    /// Declares a queue with none of our arguments.
+    pub async fn declare_plain(&self, queue: &str) {
+        let options = QueueDeclareOptions::durable();
+        self.channel.queue_declare(self.name(queue), options, Default::default()).await.unwrap();
+    }
+
+    pub async fn delete(&self, queue: &str) {
+        self.channel.queue_delete(self.name(queue), Default::default()).await.unwrap();
+    }
+
+    /// Deletes all that the scenarios' sagas and participants can have declared.
+    pub async fn delete_topology(&self) {
+        for queue in [PAYMENT, "commands.warehouse", REPLIES, "replies.order.v2", DEAD_LETTERS] {
+            self.delete(queue).await;
+        }
+        for exchange in ["commands", "replies", DEAD_LETTERS] {
+            self.channel.exchange_delete(self.name(exchange), Default::default()).await.unwrap();
+        }
+    }
+}
