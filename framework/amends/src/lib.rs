@@ -27,7 +27,8 @@ pub use amends_core::{
     Timestamp, Undoable, limits,
 };
 pub use amends_runtime::participant::{
-    Context, Failure, Handle, Lookup, NoInbox, Outside, Participant, Recall, Service, Transactional, Undo,
+    Context, Failure, Handle, Lookup, NoInbox, Outside, Participant, Recall, Service,
+    Transactional, Undo,
 };
 pub use amends_runtime::port::DeadLetter;
 pub use amends_runtime::{Client, Error, SetupError, Started};

@@ -23,22 +23,25 @@ impl Saga for Reshaped {
     }
 }
 
-/// Leaves sagas of version 1 with their charges unanswered.
-async fn leave_at_the_charge(world: &World, keys: &[&str]) {
+/// Leaves sagas of version 1 with their charges unanswered, and says how each is then answered.
+async fn leave_at_the_charge(world: &World, sagas: &[(&str, Quirk)]) {
     let node = world.replica::<Order>().await;
     let hold = world.shop.traps.set(Quirk::Bug("not yet".into()), |run| run.action == "charge");
-    for key in keys {
+    for (key, _) in sagas {
         node.begin(key).await;
         node.stalled(key).await;
     }
     hold.lift();
     let hold = world.shop.traps.set(Quirk::Hold, |run| run.action == "charge");
-    for key in keys {
+    for (key, _) in sagas {
         node.resume(key).await.unwrap();
     }
     hold.sprung().await;
+    // The held handlers stay held, as the crash reaches them only a moment later.
     drop(node);
-    hold.lift();
+    for (key, quirk) in sagas {
+        world.shop.when(key, "charge", quirk.clone());
+    }
 }
 
 async fn complete_a_new_order(node: &Node<NewOrder>, key: &str) {
@@ -49,8 +52,8 @@ async fn complete_a_new_order(node: &Node<NewOrder>, key: &str) {
 scenarios!(
     #[on(every_pairing)]
     async fn old_sagas_finish_and_unwind_by_their_own_version_beside_the_new(world: &World) {
-        leave_at_the_charge(world, &["paid", "declined"]).await;
-        world.shop.when("declined", "charge", Quirk::Reject);
+        leave_at_the_charge(world, &[("paid", Quirk::Reply(mug())), ("declined", Quirk::Reject)])
+            .await;
         let new = Node::<NewOrder>::of(world.whole::<NewOrder>().saga::<Order>()).await;
         complete_a_new_order(&new, "new").await;
         for key in ["paid", "declined"] {
@@ -65,7 +68,7 @@ scenarios!(
     async fn without_their_version_old_sagas_say_so_and_wait_for_it_with_nothing_lost(
         world: &World,
     ) {
-        leave_at_the_charge(world, &["old"]).await;
+        leave_at_the_charge(world, &[("old", Quirk::Reply(mug()))]).await;
         let new = world.replica::<NewOrder>().await;
         complete_a_new_order(&new, "new").await;
         assert_says(new.cancel("old", "no").await.unwrap_err(), &["does not run order.v1"]);
