@@ -88,6 +88,16 @@ impl Amends {
         Outbox::open(pool.clone(), setup, sql_store.clone(), routes.home().clone(), crew).await
     }
 
+    /// Whether this process can do its work now, for a readiness probe: every broker is getting
+    /// messages through, the store of the sagas that it runs is answering, and it is not shutting
+    /// down. It asks no server, and becomes true again by itself after an outage.
+    pub fn is_ready(&self) -> bool {
+        let Parts { routes, orchestrator, relays, .. } = &*self.0;
+        !relays.is_stopping()
+            && orchestrator.iter().all(Orchestrator::store_answers)
+            && routes.all().iter().all(|transport| transport.healthy_since().is_some())
+    }
+
     /// The oldest messages that could have no effect, up to `most` from each broker.
     pub async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, Error> {
         let mut letters = Vec::new();

@@ -60,6 +60,11 @@ impl Crew {
         self.stopping.cancelled().await;
     }
 
+    /// Whether the crew has been asked to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
     /// Asks the tasks to finish what they have in hand.
     pub fn ask_to_stop(&self) {
         self.stopping.cancel();

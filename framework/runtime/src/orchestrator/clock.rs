@@ -45,6 +45,12 @@ impl Clock {
         lock(&self.0).disturbed = Instant::now();
     }
 
+    /// Whether the store was read just now, and has not failed since.
+    pub(super) fn is_fresh(&self) -> bool {
+        let Reading { taken, disturbed, .. } = *lock(&self.0);
+        disturbed <= taken && taken.elapsed() <= LONGEST_GAP
+    }
+
     /// How long this process, its store and all its transports have been well.
     pub(super) fn calm_for(&self, routes: &Routes) -> Duration {
         let reading = *lock(&self.0);

@@ -125,6 +125,11 @@ impl Orchestrator {
         known.then(|| Client::new(self.core.clone(), definition, keep_alive))
     }
 
+    /// Whether its store is answering.
+    pub fn store_answers(&self) -> bool {
+        self.core.clock.is_fresh()
+    }
+
     /// Fires no more timers and retries no more publishes, but still takes calls and responses.
     pub async fn wind_down(&self) {
         self.core.relay.stop_retrying();
