@@ -6,6 +6,7 @@ use std::time::Duration;
 use sqlx::SqlStr;
 use sqlx::pool::PoolConnection;
 use sqlx_core::transaction::TransactionManager;
+use tokio::runtime::Handle;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::backend::{Backend, Param, Row};
@@ -13,6 +14,8 @@ use crate::backend::{Backend, Param, Row};
 /// How long a statement of ours may take. sqlx sets no TCP keep-alive, so only this finds a
 /// connection that has died in silence.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(15);
+/// sqlx pings a connection that comes back to its pool, and would wait for the answer without end.
+const GIVE_BACK_WITHIN: Duration = Duration::from_secs(5);
 
 /// If it is dropped during a statement or a transaction, its connection is closed, which rolls
 /// back. sqlx would instead wait for the connection, perhaps for ever, and keep its place in the pool.
@@ -78,8 +81,13 @@ impl<DB: Backend> Session<DB> {
 
 impl<DB: Backend> Drop for Session<DB> {
     fn drop(&mut self) {
-        if self.busy || self.in_transaction {
-            drop(self.connection.take().map(PoolConnection::detach));
+        let Some(mut connection) = self.connection.take() else { return };
+        match Handle::try_current() {
+            Ok(runtime) if !self.busy && !self.in_transaction => {
+                let give_back = connection.return_to_pool();
+                runtime.spawn(tokio::time::timeout(GIVE_BACK_WITHIN, give_back));
+            }
+            _ => drop(connection.detach()),
         }
     }
 }
