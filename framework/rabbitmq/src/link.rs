@@ -7,13 +7,15 @@ use amends_runtime::port::PortError;
 use lapin::protocol::AMQPError;
 use lapin::{Channel, Connection, ConnectionProperties, ErrorKind};
 use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::endpoint::Endpoint;
 
 /// How long the broker may take over anything.
 const PATIENCE: Duration = Duration::from_secs(15);
 const CLOSE_WITHIN: Duration = Duration::from_secs(2);
+/// The least time between tries to connect, however many want the connection.
+const REDIAL_AFTER: Duration = Duration::from_millis(200);
 const SUCCESS: u16 = 200;
 pub(crate) const ACCESS_REFUSED: u16 = 403;
 pub(crate) const NOT_FOUND: u16 = 404;
@@ -37,7 +39,13 @@ impl Link {
         let mut slot = self.connection.lock().await;
         let connection = match slot.take().filter(|connection| connection.status().connected()) {
             Some(connection) => connection,
-            None => Arc::new(self.connect().await?),
+            None => match self.connect().await {
+                Ok(connection) => Arc::new(connection),
+                Err(error) => {
+                    sleep(REDIAL_AFTER).await;
+                    return Err(error);
+                }
+            },
         };
         let channel = in_time(connection.create_channel()).await;
         // A connection that the broker has blocked will come back; any other that fails will not.

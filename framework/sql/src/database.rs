@@ -9,6 +9,7 @@ use sqlx::{ConnectOptions, Connection, Pool, SqlStr};
 
 use crate::backend::{Backend, Param, Row, only};
 use crate::dialect::{Dialect, Sql};
+use crate::door::Door;
 use crate::error::explain;
 use crate::migrate::migrate;
 use crate::session::{Session, in_time};
@@ -22,6 +23,7 @@ pub(crate) struct Database<DB: Backend> {
     pub(crate) identity: String,
     /// SQLite has one writer, and makes the others poll. Ours queue here instead, fairly.
     turns: Option<Arc<Turns>>,
+    door: Door,
 }
 
 impl<DB: Backend> Database<DB> {
@@ -36,13 +38,13 @@ impl<DB: Backend> Database<DB> {
             ));
         }
         let turns = (dialect == Dialect::Sqlite).then(|| turns(&identity));
-        let database = Self { pool, sql, identity, turns };
+        let database = Self { pool, sql, identity, turns, door: Door::default() };
         migrate(&database, setup, &place).await?;
         Ok(database)
     }
 
     pub(crate) async fn reader(&self) -> sqlx::Result<Session<DB>> {
-        Ok(Session::new(self.pool.acquire().await?, None))
+        Ok(Session::new(self.door.acquire(&self.pool).await?, None))
     }
 
     pub(crate) async fn writer(&self) -> sqlx::Result<Session<DB>> {
@@ -55,7 +57,7 @@ impl<DB: Backend> Database<DB> {
             Some(turns) => Some(turns.clone().lock_owned().await),
             None => None,
         };
-        Ok(Session::new(pool.acquire().await?, turn))
+        Ok(Session::new(self.door.acquire(pool).await?, turn))
     }
 
     pub(crate) async fn read(

@@ -5,6 +5,7 @@
 mod backend;
 mod database;
 mod dialect;
+mod door;
 mod error;
 mod inbox;
 mod migrate;
