@@ -6,6 +6,7 @@
 mod codec;
 mod consumer;
 mod endpoint;
+mod gauge;
 mod link;
 mod publisher;
 mod topology;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use amends_core::message::{Address, Message};
 use amends_runtime::port::{
-    Confirm, DeadLetter, Health, Namespace, PortError, Provision, Subscription, Transport,
+    Backlog, Confirm, DeadLetter, Health, Namespace, PortError, Provision, Subscription, Transport,
 };
 use amends_runtime::{Crew, KeepAlive, SetupError};
 use async_trait::async_trait;
@@ -23,6 +24,7 @@ use tokio::time::Instant;
 
 use crate::consumer::Consumer;
 use crate::endpoint::Endpoint;
+use crate::gauge::Gauge;
 use crate::link::{Link, close, in_time};
 use crate::publisher::{Outgoing, Publisher};
 use crate::topology::Topology;
@@ -31,6 +33,7 @@ use crate::topology::Topology;
 pub struct RabbitMq {
     broker: Arc<Broker>,
     publisher: Publisher,
+    gauge: Gauge,
     consumers: Crew,
     publishers: Crew,
     _keep_alive: KeepAlive,
@@ -66,6 +69,7 @@ impl RabbitMq {
         Ok(Self {
             broker,
             publisher,
+            gauge: Gauge::default(),
             consumers: publishers.another(),
             publishers,
             _keep_alive: keep_alive,
@@ -90,6 +94,10 @@ impl Transport for RabbitMq {
             .await
     }
 
+    async fn backlog(&self, address: &Address) -> Result<Option<Backlog>, PortError> {
+        self.gauge.read(&self.broker.consuming, self.broker.topology.queue(address)).await.map(Some)
+    }
+
     fn healthy_since(&self) -> Option<Instant> {
         self.broker.health.since()
     }
@@ -110,6 +118,7 @@ impl Transport for RabbitMq {
 
     async fn close(&self) {
         self.consumers.stop().await;
+        self.gauge.close().await;
         self.publishers.stop().await;
         tokio::join!(self.broker.publishing.close(), self.broker.consuming.close());
     }

@@ -36,7 +36,8 @@ impl<S> Client<S> {
 
 impl<S: Saga> Client<S> {
     /// Starts a saga, unless one with this key exists, running or ended. The same key with another
-    /// input is an error. It waits while the orchestrator is overloaded.
+    /// input is an error. It waits while the orchestrator is overloaded, or one of the saga's
+    /// participants is far behind: by 1,024 commands in its queue, or by 16,384 if it is down.
     pub async fn start(&self, key: &str, input: &S::Input) -> Result<Started<S>, Error> {
         let (saga, input) = (self.saga(key)?, json::encode("the input", input)?);
         let watch = self.core.waiters.watch(saga.id);

@@ -4,6 +4,7 @@
 //! [`decide`] run the machine, commits, hands the requests to the [`relay`], and only then
 //! answers, upon which the response is acknowledged.
 
+mod admission;
 mod cache;
 mod clock;
 mod decide;
@@ -30,6 +31,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
+use self::admission::Admission;
 use self::clock::Clock;
 use self::mailbox::{Mailbox, Task};
 use self::relay::Relay;
@@ -68,6 +70,7 @@ pub(crate) struct Core {
     mailboxes: Vec<Mailbox>,
     calls: Semaphore,
     reads: Semaphore,
+    admission: Admission,
     relay: Relay,
     alarm: Alarm,
     pub(crate) clock: Clock,
@@ -97,6 +100,7 @@ impl Orchestrator {
         let core = Arc::new(Core {
             clock: Clock::new(store.now().await?),
             mailboxes: (0..store.lanes().max(1)).map(|_| Mailbox::default()).collect(),
+            admission: Admission::new(&graphs),
             graphs: graphs.into_iter().map(|graph| (graph.id().clone(), graph)).collect(),
             calls: Semaphore::new(MOST_CALLS),
             reads: Semaphore::new(MOST_READS),
@@ -113,6 +117,9 @@ impl Orchestrator {
         }
         upkeep.spawn_chore(clock::keep(core.clone()));
         upkeep.spawn_chore(waiters::poll(core.clone()));
+        for definition in core.graphs.keys() {
+            upkeep.spawn_chore(admission::keep(core.clone(), definition.clone()));
+        }
         chores.spawn_chore(sweep::run(core.clone()));
         chores.spawn_chore(timers::run(core.clone(), grace));
         Ok(Self { core, lanes, chores, intake, upkeep })
@@ -167,7 +174,9 @@ impl Core {
 
     /// Tells a saga what a client says, and gives its run once the effect is durable.
     pub(crate) async fn call(&self, saga: &SagaRef, notice: Notice) -> Result<RunId, Error> {
+        let mut _pass = None;
         if matches!(notice, Notice::Start { .. }) {
+            _pass = self.admission.admit(&saga.definition).await;
             self.relay.room().await;
         }
         let verdict = tokio::time::timeout(CALL_TIMEOUT, async {
@@ -214,6 +223,7 @@ impl Core {
         self.calls.close();
         self.mailboxes.iter().for_each(Mailbox::close);
         self.waiters.close();
+        self.admission.close();
         self.relay.close();
     }
 }

@@ -47,6 +47,7 @@ impl Relay {
         for Parcel { requests, ticket, .. } in parcels {
             for request in requests {
                 self.depth.fetch_add(weight(&request), Ordering::Relaxed);
+                core.admission.sending(&request.participant);
                 let confirm = publish(core, &request);
                 flights.push(follow(core.clone(), request, confirm, ticket.clone(), decided));
             }
@@ -109,6 +110,7 @@ async fn follow(
     if news.is_some() {
         ticket.confirm_one();
     }
+    core.admission.sent(&request.participant);
     let before = relay.depth.fetch_sub(weight(&request), Ordering::Relaxed);
     if before >= DEEP {
         relay.shallower.notify_one();

@@ -17,7 +17,7 @@ pub use self::owners::{Miss, Origin, Owners, Ruling, Verdict};
 pub use self::post_box::{Post, PostBox};
 pub use self::store::{Commit, OutboxRow, Record, Store, Summary, Write};
 pub use self::transport::{
-    Confirm, DeadLetter, Delivery, Provision, Receipt, Settlement, Subscription, Transport,
+    Backlog, Confirm, DeadLetter, Delivery, Provision, Receipt, Settlement, Subscription, Transport,
 };
 use crate::SetupError;
 

@@ -24,6 +24,12 @@ pub trait Transport: Send + Sync + 'static {
     /// dead-lettered, and not delivered.
     async fn subscribe(&self, address: &Address, prefetch: u16) -> Result<Subscription, PortError>;
 
+    /// What waits for `address`, by which the orchestrator slows its callers down. A transport
+    /// that confirms only what has been served has no backlog, and gives `None`.
+    async fn backlog(&self, _address: &Address) -> Result<Option<Backlog>, PortError> {
+        Ok(None)
+    }
+
     /// Since when messages have been getting through without a break, or `None` if they are not.
     fn healthy_since(&self) -> Option<Instant>;
 
@@ -42,6 +48,15 @@ pub enum Provision {
     Declare,
     /// An operator does, and Amends only checks them.
     Verify,
+}
+
+/// See [`Transport::backlog`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backlog {
+    /// How many messages have been confirmed, and are in no subscriber's hands.
+    pub waiting: usize,
+    /// Whether anyone subscribes.
+    pub is_served: bool,
 }
 
 /// The result of [`Transport::publish`].
