@@ -1,4 +1,6 @@
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -29,6 +31,7 @@ pub struct Proxy {
     port: u16,
     weather: watch::Sender<Weather>,
     cuts: watch::Sender<()>,
+    connections: Arc<AtomicU64>,
     _accepting: AbortOnDropHandle<()>,
 }
 
@@ -41,8 +44,15 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a loopback port");
         let port = listener.local_addr().expect("a bound port").port();
         let (weather, cuts) = (watch::Sender::new(Weather::Clear), watch::Sender::new(()));
-        let accepting = tokio::spawn(accept(listener, target, weather.clone(), cuts.clone()));
-        Self { port, weather, cuts, _accepting: AbortOnDropHandle::new(accepting) }
+        let connections = Arc::<AtomicU64>::default();
+        let accepting = tokio::spawn(accept(
+            listener,
+            target,
+            weather.clone(),
+            cuts.clone(),
+            connections.clone(),
+        ));
+        Self { port, weather, cuts, connections, _accepting: AbortOnDropHandle::new(accepting) }
     }
 
     /// `url`, but through this proxy.
@@ -61,6 +71,11 @@ impl Proxy {
         }
     }
 
+    /// How many connections have been made to it, in any weather.
+    pub fn connections(&self) -> u64 {
+        self.connections.load(Ordering::Relaxed)
+    }
+
     /// Closes the connections that are open now.
     pub fn cut(&self) {
         self.cuts.send_replace(());
@@ -72,9 +87,11 @@ async fn accept(
     target: (String, u16),
     weather: watch::Sender<Weather>,
     cuts: watch::Sender<()>,
+    count: Arc<AtomicU64>,
 ) {
     let mut connections = JoinSet::new();
     while let Ok((client, _)) = listener.accept().await {
+        count.fetch_add(1, Ordering::Relaxed);
         while connections.try_join_next().is_some() {}
         let (target, weather, mut cut) = (target.clone(), weather.subscribe(), cuts.subscribe());
         if *weather.borrow() != Weather::Down {

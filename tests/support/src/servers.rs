@@ -60,6 +60,11 @@ impl PrivateServers {
         this
     }
 
+    /// Whether `server` is one of them.
+    pub fn has(&self, server: Server) -> bool {
+        self.exports.contains_key(&server.variable())
+    }
+
     /// The URL of `server`, which stays the same across restarts.
     pub fn url(&self, server: Server) -> &str {
         self.export(&server.variable())

@@ -1,0 +1,54 @@
+//! The participants' ledger. It is only appended to, and has no constraint to hide a doubling.
+
+use sqlx::{AnyConnection, AnyPool};
+
+use crate::{Effect, Step};
+
+/// An effect that was made, or undone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    /// The effect.
+    pub effect: Effect,
+    /// Whether this is its undo.
+    pub undo: bool,
+}
+
+pub(crate) async fn create(pool: &AnyPool) -> sqlx::Result<()> {
+    let tables = "CREATE TABLE ledger (saga bigint, step bigint, item bigint, undo bigint);
+                  CREATE TABLE honoured_keys (key text PRIMARY KEY)";
+    sqlx::raw_sql(tables).execute(pool).await.map(drop)
+}
+
+pub(crate) async fn append(connection: &mut AnyConnection, row: Row) -> sqlx::Result<()> {
+    let Row { effect: Effect { saga, step, item }, undo } = row;
+    let columns = [saga.cast_signed(), step as i64, item.into(), undo.into()];
+    let insert = sqlx::query("INSERT INTO ledger VALUES ($1, $2, $3, $4)");
+    columns.into_iter().fold(insert, |query, value| query.bind(value)).execute(connection).await?;
+    Ok(())
+}
+
+/// Appends as an outside system does: once for each idempotency key, whatever the request says.
+pub(crate) async fn append_once(pool: &AnyPool, key: &str, row: Row) -> sqlx::Result<()> {
+    let mut transaction = pool.begin().await?;
+    let honour = sqlx::query("INSERT INTO honoured_keys VALUES ($1) ON CONFLICT DO NOTHING");
+    if honour.bind(key).execute(&mut *transaction).await?.rows_affected() == 1 {
+        append(&mut transaction, row).await?;
+    }
+    transaction.commit().await
+}
+
+/// Every row.
+pub async fn read(pool: &AnyPool) -> sqlx::Result<Vec<Row>> {
+    let row = |(saga, step, item, undo): (i64, i64, i64, i64)| {
+        let (saga, step) = (saga.cast_unsigned(), Step::ALL[step as usize]);
+        Row { effect: Effect { saga, step, item: item as u8 }, undo: undo == 1 }
+    };
+    let rows = sqlx::query_as("SELECT saga, step, item, undo FROM ledger").fetch_all(pool).await?;
+    Ok(rows.into_iter().map(row).collect())
+}
+
+/// How often `step` has taken effect, or been undone.
+pub async fn count(pool: &AnyPool, step: Step, undo: bool) -> sqlx::Result<u64> {
+    let count = sqlx::query_scalar("SELECT count(*) FROM ledger WHERE step = $1 AND undo = $2");
+    count.bind(step as i64).bind(i64::from(undo)).fetch_one(pool).await.map(i64::cast_unsigned)
+}

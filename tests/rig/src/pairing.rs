@@ -1,0 +1,61 @@
+use amends_test_support::Server;
+
+/// A store, a transport, and a database for the participants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pairing {
+    /// What `--only` calls it.
+    pub name: &'static str,
+    /// Keeps the sagas. `None` is a SQLite file.
+    pub store: Option<Server>,
+    /// Keeps the ledger, the inbox and the callers' outbox. `None` is another SQLite file.
+    pub database: Option<Server>,
+    /// Carries the messages. `None` is the in-process transport.
+    pub broker: Option<Server>,
+}
+
+const POSTGRES: Option<Server> = Some(Server::Postgres);
+const RABBITMQ: Option<Server> = Some(Server::RabbitMq);
+
+/// Every pairing that Amends supports.
+pub const PAIRINGS: &[Pairing] = &[
+    Pairing { name: "postgres+rabbitmq", store: POSTGRES, database: POSTGRES, broker: RABBITMQ },
+    Pairing { name: "sqlite+rabbitmq", store: None, database: None, broker: RABBITMQ },
+    Pairing { name: "postgres+in-process", store: POSTGRES, database: POSTGRES, broker: None },
+    Pairing { name: "sqlite+in-process", store: None, database: None, broker: None },
+];
+
+/// A way from the nodes to a server. Each has a proxy of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Link {
+    /// To the store.
+    Store,
+    /// To the participants' database.
+    Database,
+    /// To the broker.
+    Broker,
+}
+
+impl Pairing {
+    /// The pairing with this name.
+    pub fn named(name: &str) -> Result<Self, String> {
+        PAIRINGS.iter().copied().find(|pairing| pairing.name == name).ok_or_else(|| {
+            let names: Vec<_> = PAIRINGS.iter().map(|pairing| pairing.name).collect();
+            format!("the pairings are {}", names.join(", "))
+        })
+    }
+
+    /// The links that cross the network.
+    pub fn links(&self) -> impl Iterator<Item = (Link, Server)> + use<> {
+        [(Link::Store, self.store), (Link::Database, self.database), (Link::Broker, self.broker)]
+            .into_iter()
+            .filter_map(|(link, server)| Some((link, server?)))
+    }
+
+    /// Each server that it needs, once.
+    pub fn servers(&self) -> Vec<Server> {
+        let mut servers: Vec<_> = self.links().map(|(_, server)| server).collect();
+        servers.sort_by_key(|server| server.name());
+        servers.dedup();
+        servers
+    }
+}

@@ -1,0 +1,95 @@
+use std::collections::HashMap;
+
+use amends_test_support::{PrivateServers, Proxy, Scratch, Server, unique_name};
+use sqlx::AnyPool;
+
+use crate::protocol::{Briefing, Role};
+use crate::{Link, Pairing, ledger};
+
+/// The servers, databases and proxies of one pairing. Dropping it deletes the databases.
+pub struct Site {
+    /// What it was opened for.
+    pub pairing: Pairing,
+    /// What the application's tables and queues are named after.
+    pub namespace: String,
+    /// The participants' database, with no proxy in between.
+    pub database: AnyPool,
+    urls: HashMap<Link, String>,
+    proxies: HashMap<Link, Proxy>,
+    _scratch: Vec<Scratch>,
+    private: Option<PrivateServers>,
+}
+
+impl Site {
+    /// Opens a site on those servers that `private` has, and on the shared ones otherwise.
+    pub async fn open(pairing: Pairing, private: Option<PrivateServers>) -> Self {
+        let url = |server: Server| match private.as_ref().filter(|private| private.has(server)) {
+            Some(private) => private.url(server).to_owned(),
+            None => server.shared_url(),
+        };
+        let database = match pairing.database {
+            Some(server) => Scratch::postgres(&url(server)).await,
+            None => Scratch::sqlite(),
+        };
+        let (pool, database_url) = (database.pool(), database.url().to_owned());
+        let mut scratch = vec![database];
+        // A store on the participants' server shares their database, so that a caller's
+        // transaction reaches it.
+        let store_url = match pairing.store {
+            None => scratch.push_mut(Scratch::sqlite()).url().to_owned(),
+            Some(_) if pairing.store == pairing.database => database_url.clone(),
+            Some(server) => url(server),
+        };
+        let mut urls = HashMap::from([(Link::Store, store_url), (Link::Database, database_url)]);
+        urls.extend(pairing.broker.map(|server| (Link::Broker, url(server))));
+
+        if pairing.database.is_none() {
+            sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&pool).await.expect("a SQLite file");
+        }
+        ledger::create(&pool).await.expect("a new ledger");
+        let mut proxies = HashMap::new();
+        for (link, _) in pairing.links() {
+            proxies.insert(link, Proxy::start(&urls[&link]).await);
+        }
+        let namespace = unique_name();
+        Self { pairing, namespace, database: pool, urls, proxies, _scratch: scratch, private }
+    }
+
+    /// Opens a site with every server its own.
+    pub async fn private(pairing: Pairing) -> Self {
+        let servers = pairing.servers();
+        let private =
+            if servers.is_empty() { None } else { Some(PrivateServers::start(&servers).await) };
+        Self::open(pairing, private).await
+    }
+
+    /// The servers that may be stopped.
+    pub fn servers(&self) -> &PrivateServers {
+        self.private.as_ref().expect("a site with servers of its own")
+    }
+
+    /// The proxy on a link that crosses the network.
+    pub fn proxy(&self, link: Link) -> &Proxy {
+        &self.proxies[&link]
+    }
+
+    /// Where `link` leads, with no proxy in between.
+    pub fn url(&self, link: Link) -> &str {
+        &self.urls[&link]
+    }
+
+    pub(crate) fn briefing(&self, role: Role) -> Briefing {
+        let route = |link| match self.proxies.get(&link) {
+            Some(proxy) => proxy.reroute(self.url(link)),
+            None => self.url(link).to_owned(),
+        };
+        Briefing {
+            namespace: self.namespace.clone(),
+            store: route(Link::Store),
+            broker: self.pairing.broker.map(|_| route(Link::Broker)),
+            database: route(Link::Database),
+            direct_database: self.url(Link::Database).to_owned(),
+            role,
+        }
+    }
+}

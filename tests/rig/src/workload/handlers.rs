@@ -1,0 +1,171 @@
+//! Every handler appends its effect to the ledger, and then behaves as its order says.
+
+use std::future::pending;
+use std::time::Duration;
+
+use amends::{Context, Failure, Handle, Outside, Participant, Recall, Transactional, Undo};
+use sqlx::{Any, AnyConnection, AnyPool};
+use tokio::sync::watch;
+
+use super::outside::OutsideSystem;
+use super::saga::{
+    Authorize, Capture, Close, HUNG_ATTEMPTS, Inspect, Job, Refused, Reserve, Ship, Weigh,
+};
+use crate::ledger::{self, Row};
+use crate::node::Voice;
+use crate::protocol::{Event, Hold, Moment};
+use crate::{Effect, Fate, Step};
+
+pub(crate) struct Handlers {
+    pub(crate) outside: OutsideSystem,
+    /// How long a call to that system takes.
+    pub(crate) linger: Duration,
+    pub(crate) hold: watch::Receiver<Option<Hold>>,
+    pub(crate) voice: Voice,
+}
+
+/// Where a handler's effect goes.
+enum Target<'a> {
+    Transaction(&'a mut AnyConnection),
+    Outside { key: String },
+}
+
+impl Handlers {
+    pub(crate) fn serve(self, builder: amends::Builder, inbox: AnyPool) -> amends::Builder {
+        let stock = Participant::new(self).database(inbox).serve::<Reserve>().serve::<Weigh>();
+        let stock = stock.serve::<Inspect>().serve::<Ship>().serve::<Close>();
+        builder.participant(stock.serve::<Authorize>().serve::<Capture>())
+    }
+
+    async fn act<R>(
+        &self,
+        Job { order, effect }: Job,
+        undo: bool,
+        attempt: u32,
+        target: Target<'_>,
+    ) -> Result<Effect, Failure<R>> {
+        let (row, step) = (Row { effect, undo }, effect.step);
+        self.pass(Hold { step, undo, moment: Moment::BeforeWrite }).await;
+        match target {
+            Target::Transaction(transaction) => ledger::append(transaction, row).await?,
+            Target::Outside { key } => {
+                self.outside.call(key, row).await?;
+                tokio::time::sleep(self.linger).await;
+            }
+        }
+        self.pass(Hold { step, undo, moment: Moment::AfterWrite }).await;
+        match step {
+            Step::Weigh if !undo && attempt == 1 => pending().await,
+            Step::Inspect if !undo && attempt <= HUNG_ATTEMPTS => pending().await,
+            _ if order.flaky && attempt == 1 => Err(Failure::transient("a seeded hiccup")),
+            _ => Ok(effect),
+        }
+    }
+
+    /// Stops at `point` for as long as the driver holds it.
+    async fn pass(&self, point: Hold) {
+        if *self.hold.borrow() == Some(point) {
+            self.voice.say(Event::Holding);
+            _ = self.hold.clone().wait_for(|hold| *hold != Some(point)).await;
+        }
+    }
+
+    /// A transactional handler rejects after its write, which must then be discarded.
+    async fn act_or_reject(
+        &self,
+        job: Job,
+        attempt: u32,
+        target: Target<'_>,
+    ) -> Result<Effect, Failure<Refused>> {
+        let Job { order, effect } = job;
+        if order.fate != Fate::Rejected(effect.step) || effect.item > 0 {
+            return self.act(job, false, attempt, target).await;
+        }
+        if matches!(target, Target::Transaction(_)) {
+            self.act(job, false, attempt, target).await?;
+        }
+        Err(Failure::Rejected(Refused))
+    }
+
+    async fn just_act(
+        &self,
+        job: Job,
+        attempt: u32,
+        target: Target<'_>,
+    ) -> Result<Effect, Failure> {
+        self.act(job, false, attempt, target).await
+    }
+}
+
+fn transaction<'a>(cx: &'a mut Context<'_, Transactional<Any>>) -> Target<'a> {
+    Target::Transaction(cx.transaction())
+}
+
+fn outside(cx: &Context<'_, Outside>) -> Target<'static> {
+    Target::Outside { key: cx.idempotency_key() }
+}
+
+macro_rules! handlers {
+    ($($command:ident: $kind:ty, $target:ident, $act:ident;)*) => {$(
+        impl Handle<$command> for Handlers {
+            type Kind = $kind;
+
+            async fn handle(
+                &self,
+                $command(job): $command,
+                cx: &mut Context<'_, $kind>,
+            ) -> Result<Effect, Failure<<$command as amends::Command>::Rejection>> {
+                self.$act(job, cx.attempt(), $target(cx)).await
+            }
+        }
+    )*};
+}
+
+handlers! {
+    Reserve: Transactional<Any>, transaction, act_or_reject;
+    Authorize: Outside, outside, act_or_reject;
+    Weigh: Transactional<Any>, transaction, just_act;
+    Inspect: Outside, outside, just_act;
+    Capture: Transactional<Any>, transaction, act_or_reject;
+    Ship: Outside, outside, just_act;
+    Close: Transactional<Any>, transaction, just_act;
+}
+
+macro_rules! undos {
+    ($($command:ident: $target:ident;)*) => {$(
+        impl Undo<$command> for Handlers {
+            async fn undo(
+                &self,
+                $command(job): $command,
+                reply: Effect,
+                cx: &mut Context<'_, Self::Kind>,
+            ) -> Result<(), Failure> {
+                if reply != job.effect {
+                    return Err(Failure::bug("the undo was given another command's reply"));
+                }
+                self.act(job, true, cx.attempt(), $target(cx)).await.map(drop)
+            }
+        }
+    )*};
+}
+
+undos! {
+    Reserve: transaction;
+    Authorize: outside;
+    Weigh: transaction;
+    Inspect: outside;
+}
+
+const REMEMBERS: Duration = Duration::from_hours(24);
+
+impl Recall<Authorize> for Handlers {
+    const REMEMBERS: Duration = REMEMBERS;
+}
+
+impl Recall<Inspect> for Handlers {
+    const REMEMBERS: Duration = REMEMBERS;
+}
+
+impl Recall<Ship> for Handlers {
+    const REMEMBERS: Duration = REMEMBERS;
+}

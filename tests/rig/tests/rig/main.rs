@@ -1,0 +1,10 @@
+//! Real processes, real signals and real servers.
+
+mod admission;
+mod brokers;
+mod chaos;
+mod checker;
+mod crashes;
+mod outages;
+mod pools;
+mod stage;
