@@ -38,7 +38,7 @@ impl<DB: Backend> Database<DB> {
             ));
         }
         let turns = (dialect == Dialect::Sqlite).then(|| turns(&identity));
-        let database = Self { pool, sql, identity, turns, door: Door::default() };
+        let database = Self { door: Door::new(&pool), pool, sql, identity, turns };
         migrate(&database, setup, &place).await?;
         Ok(database)
     }
