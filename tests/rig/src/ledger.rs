@@ -2,7 +2,7 @@
 
 use sqlx::{AnyConnection, AnyPool};
 
-use crate::{Effect, Step};
+use crate::{Effect, Site, Step};
 
 /// An effect that was made, or undone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,17 +38,26 @@ pub(crate) async fn append_once(pool: &AnyPool, key: &str, row: Row) -> sqlx::Re
 }
 
 /// Every row.
-pub async fn read(pool: &AnyPool) -> sqlx::Result<Vec<Row>> {
+pub async fn read(site: &Site) -> sqlx::Result<Vec<Row>> {
     let row = |(saga, step, item, undo): (i64, i64, i64, i64)| {
         let (saga, step) = (saga.cast_unsigned(), Step::ALL[step as usize]);
         Row { effect: Effect { saga, step, item: item as u8 }, undo: undo == 1 }
     };
-    let rows = sqlx::query_as("SELECT saga, step, item, undo FROM ledger").fetch_all(pool).await?;
-    Ok(rows.into_iter().map(row).collect())
+    let mut rows = Vec::new();
+    for pool in &site.ledgers {
+        let select = sqlx::query_as("SELECT saga, step, item, undo FROM ledger");
+        rows.extend(select.fetch_all(pool).await?.into_iter().map(row));
+    }
+    Ok(rows)
 }
 
 /// How often `step` has taken effect, or been undone.
-pub async fn count(pool: &AnyPool, step: Step, undo: bool) -> sqlx::Result<u64> {
-    let count = sqlx::query_scalar("SELECT count(*) FROM ledger WHERE step = $1 AND undo = $2");
-    count.bind(step as i64).bind(i64::from(undo)).fetch_one(pool).await.map(i64::cast_unsigned)
+pub async fn count(site: &Site, step: Step, undo: bool) -> sqlx::Result<u64> {
+    let mut sum = 0;
+    for pool in &site.ledgers {
+        let count = sqlx::query_scalar("SELECT count(*) FROM ledger WHERE step = $1 AND undo = $2");
+        let count: i64 = count.bind(step as i64).bind(i64::from(undo)).fetch_one(pool).await?;
+        sum += count.cast_unsigned();
+    }
+    Ok(sum)
 }

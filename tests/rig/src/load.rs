@@ -81,7 +81,7 @@ impl<'a> Load<'a> {
 
     /// Holds the record against the ledger.
     pub async fn check(&self) -> Findings {
-        let ledger = ledger::read(&self.fleet.site.database).await.expect("the ledger");
+        let ledger = ledger::read(&self.fleet.site).await.expect("the ledger");
         checker::check(&self.records(), &ledger)
     }
 

@@ -18,8 +18,10 @@ pub(crate) struct Briefing {
     pub(crate) broker: Option<String>,
     /// The participants' database.
     pub(crate) database: String,
-    /// The same with no proxy in between, for the work that is not Amends's.
+    /// The same with no proxy in between, for callers' own transactions.
     pub(crate) direct_database: String,
+    /// The outside system's database.
+    pub(crate) outside: String,
     pub(crate) role: Role,
 }
 

@@ -12,8 +12,9 @@ pub struct Site {
     pub pairing: Pairing,
     /// What the application's tables and queues are named after.
     pub namespace: String,
-    /// The participants' database, with no proxy in between.
-    pub database: AnyPool,
+    /// The participants' ledger and the outside system's, with no proxy in between.
+    pub(crate) ledgers: [AnyPool; 2],
+    outside: String,
     urls: HashMap<Link, String>,
     proxies: HashMap<Link, Proxy>,
     _scratch: Vec<Scratch>,
@@ -27,12 +28,19 @@ impl Site {
             Some(private) => private.url(server).to_owned(),
             None => server.shared_url(),
         };
-        let database = match pairing.database {
-            Some(server) => Scratch::postgres(&url(server)).await,
-            None => Scratch::sqlite(),
+        let new_ledger = async || {
+            let (scratch, mode) = match pairing.database {
+                Some(server) => (Scratch::postgres(&url(server)).await, ""),
+                None => (Scratch::sqlite(), "PRAGMA journal_mode = WAL"),
+            };
+            let pool = scratch.pool();
+            sqlx::raw_sql(mode).execute(&pool).await.expect("a new database");
+            ledger::create(&pool).await.expect("a new ledger");
+            (scratch, pool)
         };
-        let (pool, database_url) = (database.pool(), database.url().to_owned());
-        let mut scratch = vec![database];
+        let ((database, ours), (elsewhere, theirs)) = (new_ledger().await, new_ledger().await);
+        let (database_url, outside) = (database.url().to_owned(), elsewhere.url().to_owned());
+        let mut scratch = vec![database, elsewhere];
         // A store on the participants' server shares their database, so that a caller's
         // transaction reaches it.
         let store_url = match pairing.store {
@@ -43,16 +51,21 @@ impl Site {
         let mut urls = HashMap::from([(Link::Store, store_url), (Link::Database, database_url)]);
         urls.extend(pairing.broker.map(|server| (Link::Broker, url(server))));
 
-        if pairing.database.is_none() {
-            sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&pool).await.expect("a SQLite file");
-        }
-        ledger::create(&pool).await.expect("a new ledger");
         let mut proxies = HashMap::new();
         for (link, _) in pairing.links() {
             proxies.insert(link, Proxy::start(&urls[&link]).await);
         }
         let namespace = unique_name();
-        Self { pairing, namespace, database: pool, urls, proxies, _scratch: scratch, private }
+        Self {
+            pairing,
+            namespace,
+            ledgers: [ours, theirs],
+            outside,
+            urls,
+            proxies,
+            _scratch: scratch,
+            private,
+        }
     }
 
     /// Opens a site with every server its own.
@@ -89,6 +102,7 @@ impl Site {
             broker: self.pairing.broker.map(|_| route(Link::Broker)),
             database: route(Link::Database),
             direct_database: self.url(Link::Database).to_owned(),
+            outside: self.outside.clone(),
             role,
         }
     }

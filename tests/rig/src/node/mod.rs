@@ -57,7 +57,7 @@ async fn work<const BRISK: bool>(briefing: &Briefing, mut input: Input) -> Resul
     let hold = watch::Sender::new(briefing.role.hold);
     let direct = pool(&briefing.direct_database)?;
     let (amends, outbox) = loop {
-        match start::<BRISK>(briefing, &direct, &hold, &voice).await {
+        match start::<BRISK>(briefing, &hold, &voice).await {
             Err(SetupError::Unreachable(reason)) => tracing::warn!(reason, "cannot start yet"),
             started => break started?,
         }
@@ -85,7 +85,6 @@ async fn work<const BRISK: bool>(briefing: &Briefing, mut input: Input) -> Resul
 
 async fn start<const BRISK: bool>(
     briefing: &Briefing,
-    direct: &AnyPool,
     hold: &watch::Sender<Option<Hold>>,
     voice: &Voice,
 ) -> Result<(Amends, Option<Outbox<Any>>), SetupError> {
@@ -97,7 +96,7 @@ async fn start<const BRISK: bool>(
     }
     if role.serves {
         let (outside, hold, voice) =
-            (OutsideSystem::new(direct.clone()), hold.subscribe(), voice.clone());
+            (OutsideSystem::new(pool(&briefing.outside)?), hold.subscribe(), voice.clone());
         let handlers = Handlers { outside, linger: role.linger, hold, voice };
         builder = handlers.serve(builder, database.clone());
     }

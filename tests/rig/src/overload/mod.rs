@@ -9,11 +9,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::{StreamExt, stream};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use self::phase::Phase;
+use self::phase::{GIVE_UP_AFTER, Phase};
 use crate::checker::{self, Findings, Record};
 use crate::protocol::Role;
 use crate::{Fleet, Load, Order, Pairing, Signal, Site, ledger};
@@ -22,6 +22,8 @@ use crate::{Fleet, Load, Order, Pairing, Signal, Site, ledger};
 const IN_FLIGHT: usize = 512;
 const WARM_UP: Duration = Duration::from_secs(5);
 const MEASURE_FOR: Duration = Duration::from_secs(15);
+/// Below this, too few sagas would be offered to show anything.
+const LEAST_CAPACITY: f64 = 50.0;
 /// The share of its capacity that must have returned at the end. It allows for a noisy machine.
 const RETURNED: f64 = 0.6;
 /// The most resends for each command in a flood, in which every participant is well.
@@ -42,6 +44,7 @@ pub async fn run(
 
     let capacity = throughput(&load, numbers(0)).await;
     println!("{}: capacity is {capacity:.0} sagas/s", pairing.name);
+    ensure!(capacity >= LEAST_CAPACITY, "the machine is too busy for an overload run");
 
     println!("\nstarts at three times capacity, for {flood:?}");
     let mut phases = vec![Phase::offer(&fleet, numbers(1), 3.0 * capacity, flood).await?];
@@ -56,8 +59,13 @@ pub async fn run(
         phases.push(phase);
     }
 
-    let after = throughput(&load, numbers(3)).await;
-    println!("\nafterwards: {after:.0} sagas/s, {:.0}% of capacity", 100.0 * after / capacity);
+    // Resends may still be in the queue when the last saga has ended, and starts wait for those too.
+    let began = Instant::now();
+    let first = timeout(GIVE_UP_AFTER, load.drive(Order::plain(numbers(3).start))).await;
+    println!("\nthe next saga took {:.0?}", began.elapsed());
+    complaints.extend(first.err().map(|_| "starts were still held back".into()));
+    let after = throughput(&load, numbers(4)).await;
+    println!("afterwards: {after:.0} sagas/s, {:.0}% of capacity", 100.0 * after / capacity);
     complaints.extend((after < RETURNED * capacity).then(|| "throughput did not return".into()));
 
     let letters = fleet.dead_letters().await;
@@ -101,7 +109,7 @@ async fn throughput(load: &Load<'_>, numbers: Range<u64>) -> f64 {
 
 /// A start whose caller gave up may have taken effect, and must then have done so wholly.
 async fn check(fleet: &Fleet, mut records: Vec<Record>, phases: &[Phase]) -> Result<Findings> {
-    let ledger = ledger::read(&fleet.site.database).await?;
+    let ledger = ledger::read(&fleet.site).await?;
     let offered = |saga: &u64| phases.iter().any(|phase| phase.offered().contains(saga));
     let mut sagas: Vec<u64> = ledger.iter().map(|row| row.effect.saga).filter(offered).collect();
     sagas.extend(phases.iter().flat_map(Phase::accepted));

@@ -16,7 +16,7 @@ const MIB: u64 = 1 << 20;
 /// By how much a node's memory may still grow in the second half of a phase.
 const GROWTH: u64 = 32 * MIB;
 /// If no saga ends for this long, the backlog counts as stuck.
-const GIVE_UP_AFTER: Duration = Duration::from_secs(150);
+pub(super) const GIVE_UP_AFTER: Duration = Duration::from_secs(150);
 /// How many sagas' histories are read to count resends.
 const HISTORIES: usize = 2000;
 
@@ -37,7 +37,7 @@ struct Counts {
 
 impl Counts {
     async fn read(fleet: &Fleet) -> sqlx::Result<Self> {
-        let count = |step| ledger::count(&fleet.site.database, step, false);
+        let count = |step| ledger::count(&fleet.site, step, false);
         let (completed, compensated) = (count(Step::Capture).await?, count(Step::Close).await?);
         Ok(Self { completed, compensated, begun: count(Step::Reserve).await? })
     }

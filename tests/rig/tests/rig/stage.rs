@@ -69,7 +69,7 @@ pub async fn readiness(node: &Process, is_ready: bool) {
 
 /// Waits until the ledger has `count` effects of `step`, or as many undos.
 pub async fn effects(fleet: &Fleet, step: Step, undo: bool, count: u64) {
-    let probe = async || ledger::count(&fleet.site.database, step, undo).await.ok();
+    let probe = async || ledger::count(&fleet.site, step, undo).await.ok();
     eventually("effects in the ledger", async || probe().await.filter(|it| *it >= count)).await;
 }
 
