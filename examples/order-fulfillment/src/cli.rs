@@ -61,13 +61,13 @@ pub struct ServeOptions {
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectionOptions {
-    /// Where sagas are kept: `sqlite://FILE` or `postgres://…` [default for run: a temporary file]
+    /// Where sagas are kept: `sqlite://FILE`, `postgres://…` or `kafka://…` [default for run: a temporary file]
     #[arg(long, value_name = "URL")]
     pub store: Option<String>,
     /// Where a service's own tables are, or every other service's [default: the store]
     #[arg(long, value_name = "[SERVICE=]URL")]
     pub database: Vec<String>,
-    /// What carries commands, such as `amqp://…` [default: in-process]
+    /// What carries commands: `amqp://…` or `kafka://…` [default: in-process]
     #[arg(long, value_name = "URL")]
     pub broker: Option<String>,
     /// Keeps these tables and queues apart from another shop's

@@ -45,8 +45,8 @@ impl Connection {
         let named = self.urls.get(&Some(service)).or(self.urls.get(&None));
         let (option, url) = match (named, &self.store) {
             (Some(url), _) => ("--database", url),
-            (None, Some(url)) => ("--store", url),
-            (None, None) => bail!("{service} needs a database; name one with --database"),
+            (None, Some(url)) if !url.starts_with("kafka:") => ("--store", url),
+            (None, _) => bail!("{service} needs a database; name one with --database"),
         };
         if !self.open.contains_key(url) {
             let database = Database::open(url, &self.namespace).await;

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use amends_runtime::lock;
 use amends_runtime::port::Origin;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::KafkaError;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
+use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -49,11 +49,17 @@ impl Claim {
         offsets.in_hand.difference(also_finished).next().copied().or(offsets.next)
     }
 
-    /// `position` in the form that librdkafka commits.
+    /// `position` in the form that librdkafka commits, with how far the partition has been read.
     pub(crate) fn list(&self, position: i64) -> TopicPartitionList {
         let mut list = TopicPartitionList::new();
-        _ = list.add_partition_offset(&self.topic, self.partition, Offset::Offset(position));
+        self.add_to(&mut list, position);
         list
+    }
+
+    fn add_to(&self, list: &mut TopicPartitionList, position: i64) {
+        let mut element = list.add_partition(&self.topic, self.partition);
+        element.set_metadata(lock(&self.offsets).next.unwrap_or(position).to_string());
+        _ = element.set_offset(Offset::Offset(position));
     }
 }
 
@@ -83,7 +89,7 @@ impl Origin for Place {
 /// Who commits a consumer's offsets.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Committer {
-    /// librdkafka, in the background.
+    /// The consumer itself, several times a second.
     Consumer,
     /// The store, in the transaction that has the records' effects.
     Store,
@@ -96,27 +102,39 @@ pub(crate) type Assignment = Option<HashMap<i32, Arc<Claim>>>;
 pub(crate) struct Claims {
     pub(crate) assignment: watch::Sender<Assignment>,
     pub(crate) committer: Committer,
+    /// What the last commit said of each partition: its position, and how far it had been read.
+    sent: Mutex<BTreeSet<(i32, i64, Option<i64>)>>,
     listener: Listener,
 }
 
 impl Claims {
     pub(crate) fn new(committer: Committer) -> Self {
-        Self { assignment: watch::Sender::new(None), committer, listener: Listener::default() }
+        Self {
+            assignment: watch::Sender::new(None),
+            committer,
+            sent: Mutex::default(),
+            listener: Listener::default(),
+        }
     }
 
     pub(crate) fn get(&self, partition: i32) -> Option<Arc<Claim>> {
         self.assignment.borrow().as_ref()?.get(&partition).cloned()
     }
 
-    /// Tells librdkafka how far it may commit.
-    pub(crate) fn store_offsets(&self, consumer: &impl Consumer<Self>) {
-        let assignment = self.assignment.borrow();
-        let claims = assignment.iter().flat_map(HashMap::values);
-        for claim in claims.filter(|_| self.committer == Committer::Consumer) {
+    /// Begins to commit the offsets, if they are this consumer's to commit and have moved.
+    pub(crate) fn commit(&self, consumer: &impl Consumer<Self>) {
+        if self.committer != Committer::Consumer {
+            return;
+        }
+        let (mut list, mut marks) = (TopicPartitionList::new(), BTreeSet::new());
+        for claim in self.assignment.borrow().iter().flat_map(HashMap::values) {
             if let Some(position) = claim.position(&BTreeSet::new()) {
-                // It fails only for a partition that has just been revoked.
-                _ = consumer.store_offsets(&claim.list(position));
+                marks.insert((claim.partition, position, lock(&claim.offsets).next));
+                claim.add_to(&mut list, position);
             }
+        }
+        if !marks.is_empty() && std::mem::replace(&mut *lock(&self.sent), marks.clone()) != marks {
+            _ = consumer.commit(&list, CommitMode::Async);
         }
     }
 }
@@ -132,9 +150,15 @@ impl ClientContext for Claims {
 }
 
 impl ConsumerContext for Claims {
+    fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
+        if result.is_err() {
+            lock(&self.sent).clear();
+        }
+    }
+
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         let Rebalance::Revoke(partitions) = rebalance else { return };
-        self.store_offsets(consumer);
+        self.commit(consumer);
         self.assignment.send_modify(|assignment| {
             let claims = assignment.get_or_insert_default();
             for claim in

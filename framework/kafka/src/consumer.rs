@@ -50,9 +50,7 @@ impl Consumer {
         let (layout, graves) =
             (cluster.layout(&topic).await?, Topic::dead_letters(&cluster.namespace));
         graves.require(cluster.layout(&graves).await?, layout.largest + HEADER_BYTES)?;
-        let mut config = cluster.settings.consumer(group);
-        config.set("enable.auto.commit", (committer == Committer::Consumer).to_string());
-        let client = Client::new(&config, Claims::new(committer))?;
+        let client = Client::new(&cluster.settings.consumer(group), Claims::new(committer))?;
         let burying = Patience::new("writing a dead letter");
         Ok(Self { cluster: cluster.clone(), topic, client, version: None, burying })
     }
@@ -100,7 +98,7 @@ impl Consumer {
                 Some(()) = held.next() => {}
                 _ = chores.tick() => {
                     let claims = self.client.context();
-                    claims.store_offsets(&*self.client);
+                    claims.commit(&*self.client);
                     joining.take_if(|_| claims.assignment.borrow().is_some());
                     if !paused && !waiting.is_empty() && polled.elapsed() > PAUSE_AFTER {
                         paused = self.set_paused(true);
@@ -110,7 +108,7 @@ impl Consumer {
             }
         }
         held.count().await;
-        self.client.context().store_offsets(&*self.client);
+        self.client.context().commit(&*self.client);
     }
 
     /// Makes the topic again if it is deleted.

@@ -5,6 +5,7 @@ mod client;
 mod cluster;
 mod codec;
 mod consumer;
+mod gauge;
 mod settings;
 mod store;
 mod topics;

@@ -143,7 +143,6 @@ impl Settings {
             ("auto.offset.reset", "earliest"),
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
-            ("auto.commit.interval.ms", "500"),
             ("fetch.wait.max.ms", "200"),
             ("fetch.error.backoff.ms", "100"),
             ("fetch.queue.backoff.ms", "10"),

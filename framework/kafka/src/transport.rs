@@ -1,10 +1,12 @@
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex};
 
 use amends_core::message::{Address, Message};
 use amends_runtime::port::{
-    Confirm, DeadLetter, Namespace, PortError, Provision, Subscription, Transport,
+    Backlog, Confirm, DeadLetter, Namespace, PortError, Provision, Subscription, Transport,
 };
-use amends_runtime::{Crew, KeepAlive, SetupError};
+use amends_runtime::{Crew, KeepAlive, SetupError, lock};
 use async_trait::async_trait;
 use futures_util::TryFutureExt;
 use tokio::sync::mpsc;
@@ -14,6 +16,7 @@ use crate::claim::Committer;
 use crate::cluster::Cluster;
 use crate::codec::Record;
 use crate::consumer::Consumer;
+use crate::gauge::Gauge;
 use crate::settings::Settings;
 use crate::topics::Topic;
 
@@ -21,6 +24,8 @@ use crate::topics::Topic;
 pub struct Kafka {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) crew: Crew,
+    /// By consumer group.
+    gauges: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Gauge>>>>,
     _keep_alive: KeepAlive,
 }
 
@@ -42,11 +47,38 @@ impl Kafka {
     ) -> Result<Self, SetupError> {
         let (crew, keep_alive) = Crew::new();
         let cluster = Cluster::connect(settings, namespace, provision, &crew).await?;
-        Ok(Self { cluster, crew, _keep_alive: keep_alive })
+        Ok(Self { cluster, crew, gauges: Mutex::default(), _keep_alive: keep_alive })
     }
 
     pub(crate) fn topic(&self, address: &Address) -> Topic {
         Topic::of(&self.cluster.namespace, address)
+    }
+
+    fn group(&self, address: &Address) -> String {
+        let topic = self.topic(address).name;
+        version(address).map_or(topic.clone(), |version| format!("{topic}.v{version}"))
+    }
+
+    pub(crate) async fn backlog_of(
+        &self,
+        topic: Topic,
+        group: String,
+    ) -> Result<Option<Backlog>, PortError> {
+        let gauge = match lock(&self.gauges).entry(group) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => {
+                let gauge = Gauge::new(&self.cluster, topic, entry.key())?;
+                entry.insert(Arc::new(gauge.into())).clone()
+            }
+        };
+        gauge.lock().await.backlog(&self.cluster).await.map(Some)
+    }
+}
+
+fn version(address: &Address) -> Option<u32> {
+    match address {
+        Address::Participant(_) => None,
+        Address::Orchestrator(definition) => Some(definition.version),
     }
 }
 
@@ -62,21 +94,19 @@ impl Transport for Kafka {
     }
 
     async fn subscribe(&self, address: &Address, prefetch: u16) -> Result<Subscription, PortError> {
-        let topic = self.topic(address);
-        let version = match address {
-            Address::Participant(_) => None,
-            Address::Orchestrator(definition) => Some(definition.version),
-        };
-        let group =
-            version.map_or(topic.name.clone(), |version| format!("{}.v{version}", topic.name));
+        let (topic, group) = (self.topic(address), self.group(address));
         let mut consumer = Consumer::new(&self.cluster, topic, &group, Committer::Consumer).await?;
-        consumer.version = version;
+        consumer.version = version(address);
         let (subscriber, subscription) = mpsc::unbounded_channel();
         self.crew.spawn(async move {
             consumer.run(&subscriber, prefetch).await;
             consumer.client.close().await;
         });
         Ok(subscription)
+    }
+
+    async fn backlog(&self, address: &Address) -> Result<Option<Backlog>, PortError> {
+        self.backlog_of(self.topic(address), self.group(address)).await
     }
 
     fn healthy_since(&self) -> Option<Instant> {

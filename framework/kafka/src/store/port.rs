@@ -8,8 +8,8 @@ use amends_core::id::{DefinitionId, SagaId, SagaRef};
 use amends_core::message::{Address, Message, Notice};
 use amends_runtime::lock;
 use amends_runtime::port::{
-    Commit, Confirm, DeadLetter, Miss, OutboxRow, Owners, PortError, Record, Store, Subscription,
-    Summary, Transport, Verdict,
+    Backlog, Commit, Confirm, DeadLetter, Miss, OutboxRow, Owners, PortError, Record, Store,
+    Subscription, Summary, Transport, Verdict,
 };
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -167,6 +167,12 @@ impl Transport for KafkaStore {
         let shelf = self.shelf(&definition.name).await?;
         let subscription = lock(&shelf.subscription).take();
         Ok(subscription.unwrap_or_else(|| mpsc::unbounded_channel().1))
+    }
+
+    async fn backlog(&self, address: &Address) -> Result<Option<Backlog>, PortError> {
+        // With this store, every group has the name of its topic.
+        let topic = self.kafka.topic(address);
+        self.kafka.backlog_of(topic.clone(), topic.name).await
     }
 
     fn healthy_since(&self) -> Option<Instant> {

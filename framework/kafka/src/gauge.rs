@@ -1,0 +1,102 @@
+//! How far a consumer group is behind.
+//!
+//! A group's commits lag its work, and stop at its oldest unfinished record. So each commit also
+//! says how far its consumer has read, and only records that have waited a second are counted.
+
+use std::time::{Duration, SystemTime};
+
+use amends_runtime::port::{Backlog, PortError};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+use tokio::time::Instant;
+
+use crate::client::{Client, Listener, PATIENCE, outage};
+use crate::cluster::Cluster;
+use crate::topics::Topic;
+
+const COUNT_AFTER: Duration = Duration::from_secs(1);
+const READ_EVERY: Duration = Duration::from_millis(200);
+/// A group that has work and has read none of it for this long counts as away.
+const AWAY_AFTER: Duration = Duration::from_secs(5);
+
+pub(crate) struct Gauge {
+    topic: Topic,
+    /// It is in no group, and only asks about one.
+    client: Client<BaseConsumer<Listener>>,
+    last: Option<Reading>,
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    taken: Instant,
+    waiting: usize,
+    /// The sum of the offsets that the group has read up to.
+    read: i64,
+    /// When that last moved, or there was nothing to read.
+    served: Instant,
+}
+
+impl Gauge {
+    pub(crate) fn new(cluster: &Cluster, topic: Topic, group: &str) -> Result<Self, PortError> {
+        let client = Client::new(&cluster.settings.consumer(group), Listener::default())?;
+        Ok(Self { topic, client, last: None })
+    }
+
+    pub(crate) async fn backlog(&mut self, cluster: &Cluster) -> Result<Backlog, PortError> {
+        let reading = match self.last.filter(|last| last.taken.elapsed() < READ_EVERY) {
+            Some(last) => last,
+            None => {
+                let (name, layout) = (self.topic.name.clone(), cluster.layout(&self.topic).await?);
+                let measure =
+                    self.client.call(move |client| measure(client, &name, layout.partitions));
+                let ((waiting, read), taken) = (measure.await.map_err(outage)?, Instant::now());
+                let idle = self.last.filter(|last| last.read == read && waiting > 0);
+                *self.last.insert(Reading {
+                    taken,
+                    waiting,
+                    read,
+                    served: idle.map_or(taken, |it| it.served),
+                })
+            }
+        };
+        Ok(Backlog { waiting: reading.waiting, is_served: reading.served.elapsed() < AWAY_AFTER })
+    }
+}
+
+/// The records that wait, and the sum of the offsets that have been read up to.
+fn measure(
+    client: &BaseConsumer<Listener>,
+    topic: &str,
+    partitions: i32,
+) -> KafkaResult<(usize, i64)> {
+    // Its queue of events has no other reader.
+    while client.poll(Duration::ZERO).is_some() {}
+    let all_at = |offset| {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_range(topic, 0, partitions - 1);
+        list.set_all_offsets(offset).map(|()| list)
+    };
+    let offsets = |list: TopicPartitionList| -> Vec<Option<i64>> {
+        let read = |offset, note: &str| match offset {
+            Offset::Offset(offset) => Some(note.parse().unwrap_or(offset)),
+            _ => None,
+        };
+        list.elements().iter().map(|it| read(it.offset(), it.metadata())).collect()
+    };
+    let ask = |offset| client.offsets_for_times(all_at(offset)?, PATIENCE).map(offsets);
+
+    let then = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(COUNT_AFTER);
+    let (first, end) = (ask(Offset::Beginning)?, ask(Offset::End)?);
+    let recent = ask(Offset::Offset(then.as_millis() as i64))?;
+    let committed = offsets(client.committed_offsets(all_at(Offset::Invalid)?, PATIENCE)?);
+
+    let (mut waiting, mut read) = (0, 0);
+    for (((first, end), recent), committed) in first.into_iter().zip(end).zip(recent).zip(committed)
+    {
+        let from = committed.max(first).unwrap_or(0);
+        waiting += usize::try_from(recent.or(end).unwrap_or(0) - from).unwrap_or(0);
+        read += from;
+    }
+    Ok((waiting, read))
+}
