@@ -8,6 +8,7 @@ use amends_runtime::port::{Delivery, PortError, Settlement, Subscription};
 use amends_runtime::{Crew, Patience};
 use bytes::Bytes;
 use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use lapin::options::{
     BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicNackOptions, BasicQosOptions,
@@ -45,24 +46,29 @@ impl Consumer {
     /// Fails if the first try does. From then on it tries until its subscription is dropped.
     pub(crate) async fn start(self, crew: &Crew) -> Result<Subscription, PortError> {
         let (subscriber, subscription) = mpsc::unbounded_channel();
-        let mut open = self.open().await?;
-        crew.spawn(async move {
-            let patience = Patience::new("consuming from RabbitMQ");
-            while let Err(error) = self.consume(open, &subscriber).await {
-                let _outage = self.broker.health.outage();
-                patience.complain(&error);
-                let reopen = patience.insist(async || {
-                    Patience::pauses().take().await;
-                    self.broker.topology.ensure_common(&self.broker.consuming).await?;
-                    self.open().await
-                });
-                open = tokio::select! {
-                    open = reopen => open,
-                    () = subscriber.closed() => return,
-                };
-            }
-        });
+        let open = self.open().await?;
+        crew.spawn(async move { self.run(open, &subscriber).await });
         Ok(subscription)
+    }
+
+    /// What was taken on a lost channel counts until it is settled, so that a subscriber that is
+    /// stuck does not gain another prefetch of messages with each new one.
+    async fn run(&self, mut open: (Channel, lapin::Consumer), subscriber: &Subscriber) {
+        let (patience, mut held) =
+            (Patience::new("consuming from RabbitMQ"), FuturesUnordered::new());
+        while let Err(error) = self.consume(open, subscriber, &mut held).await {
+            let _outage = self.broker.health.outage();
+            patience.complain(&error);
+            let reopen = patience.insist(async || {
+                Patience::pauses().take().await;
+                self.broker.topology.ensure_common(&self.broker.consuming).await?;
+                self.open().await
+            });
+            open = tokio::select! {
+                open = reopen => open,
+                () = subscriber.closed() => return,
+            };
+        }
     }
 
     fn queue(&self) -> ShortString {
@@ -81,17 +87,17 @@ impl Consumer {
     }
 
     /// Ends well only when the subscriber has gone and all that it took is settled.
-    async fn consume(
-        &self,
+    async fn consume<'a>(
+        &'a self,
         (channel, mut stream): (Channel, lapin::Consumer),
         subscriber: &Subscriber,
+        held: &mut FuturesUnordered<BoxFuture<'a, ()>>,
     ) -> Result<(), PortError> {
-        let mut held = FuturesUnordered::new();
         let mut unsubscribed = std::pin::pin!(subscriber.closed());
         let lost = loop {
             tokio::select! {
-                next = stream.next() => match next {
-                    Some(Ok(delivery)) => held.push(self.settle(pass_on(delivery, subscriber))),
+                next = stream.next(), if held.len() <= 2 * usize::from(self.prefetch) => match next {
+                    Some(Ok(delivery)) => held.push(Box::pin(self.settle(pass_on(delivery, subscriber)))),
                     Some(Err(error)) => break Some(Mishap::Lapin(error).into()),
                     None => {
                         let reason = format!("RabbitMQ ended the subscription to {}", self.queue());

@@ -76,6 +76,10 @@ impl<DB: Backend> Inbox for SqlInbox<DB> {
         })?;
         Ok(Box::new(Lock { session, marked, id, row, now, write: self.write.clone() }))
     }
+
+    async fn ping(&self) -> Result<(), PortError> {
+        self.database.read(&SqlStr::from_static("SELECT 1"), &[]).await.map(drop).map_err(outage)
+    }
 }
 
 struct Lock<DB: Backend> {

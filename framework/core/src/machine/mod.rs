@@ -10,6 +10,7 @@ mod timers;
 
 use bytes::Bytes;
 
+pub use self::control::keep_signal;
 pub use self::timers::{Timer, fire, next_timer, timers};
 use crate::graph::{Closure, Facts, Graph};
 use crate::id::{CallKey, RunId, SagaRef, StepId};

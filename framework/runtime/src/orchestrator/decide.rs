@@ -8,7 +8,7 @@ use amends_core::guard::guard;
 use amends_core::id::{DefinitionId, RunId};
 use amends_core::machine::{self, Input};
 use amends_core::message::Request;
-use amends_core::state::Saved;
+use amends_core::state::{Saved, State};
 use amends_core::{Status, Timestamp, limits};
 
 use super::cache::Known;
@@ -57,14 +57,19 @@ pub(super) fn decide(graphs: &Graphs, found: Found, jobs: &[Job], now: Timestamp
     match found {
         Found::Absent => run(None).unwrap_or_else(refuse),
         Found::Cached(known) => run(Some(known)).unwrap_or_else(refuse),
+        Found::Loaded(record) if !graphs.contains_key(&record.stored.saga.definition) => {
+            let reason = not_here(&record.stored.saga.definition);
+            shelve(record, jobs, Hindrance::Version(reason), now)
+        }
         Found::Loaded(record) => {
             let decision = open(graphs, &record).and_then(|known| run(Some(known)));
-            decision.unwrap_or_else(|reason| Decision {
-                write: stall(record, &reason, now),
-                ..refuse(reason)
-            })
+            decision.unwrap_or_else(|reason| shelve(record, jobs, Hindrance::Broken(reason), now))
         }
     }
+}
+
+fn not_here(definition: &DefinitionId) -> String {
+    format!("this process does not run {definition}")
 }
 
 fn open(graphs: &Graphs, record: &Record) -> Result<Known, String> {
@@ -80,17 +85,44 @@ fn open(graphs: &Graphs, record: &Record) -> Result<Known, String> {
     Ok(Known { state, revision: record.revision, wake_at: record.wake_at })
 }
 
-/// Shows a saga as stalled, and leaves its state as it is.
-fn stall(record: Record, reason: &str, now: Timestamp) -> Option<Write> {
-    tracing::error!(saga = %record.stored.saga, reason, "a saga cannot be run");
-    (!record.status.has_ended()).then(|| Write {
-        saga: record.stored.saga,
-        run: record.stored.run,
-        revision: record.revision + 1,
-        status: Status::Stalled { reason: limits::reason(reason) },
-        wake_at: Some(now + LOOK_AGAIN),
-        saved: Saved { head: record.stored.head, chunk: None },
-    })
+/// Why this replica cannot run a saga.
+enum Hindrance {
+    /// Other replicas may have its version.
+    Version(String),
+    /// Its state is damaged or does not fit its steps, and it shows as stalled.
+    Broken(String),
+}
+
+/// Leaves a saga for a replica that can run it. A signal is kept, since nobody would send it again.
+fn shelve(record: Record, jobs: &[Job], hindrance: Hindrance, now: Timestamp) -> Decision {
+    let Record { stored, revision, status, .. } = record;
+    let (Hindrance::Version(reason) | Hindrance::Broken(reason)) = &hindrance;
+    let mut state = stored.open().ok();
+    let verdict = |job: &Job| {
+        let verdict = match (&job.task, &mut state) {
+            (Task::Start { input, .. }, Some(state)) => machine::check_restart(state, input),
+            (Task::Apply(Input::Signal(it)), Some(state)) => machine::keep_signal(state, it, now),
+            _ => return Err(Miss::Unrunnable(reason.clone())),
+        };
+        verdict.map(|()| stored.run).map_err(Miss::Refused)
+    };
+    let verdicts = jobs.iter().map(verdict).collect();
+
+    let saved = state.as_mut().filter(|state| state.is_changed()).map(State::save);
+    let change = match &hindrance {
+        _ if status.has_ended() => None,
+        Hindrance::Version(_) => saved.map(|saved| (saved, status, now)),
+        Hindrance::Broken(reason) => {
+            tracing::error!(saga = %stored.saga, reason, "a saga cannot be run");
+            let saved = saved.unwrap_or(Saved { head: stored.head, chunk: None });
+            Some((saved, Status::Stalled { reason: limits::reason(reason) }, now + LOOK_AGAIN))
+        }
+    };
+    let write = change.map(|(saved, status, wake_at)| {
+        let (saga, run, wake_at) = (stored.saga, stored.run, Some(wake_at));
+        Write { saga, run, revision: revision + 1, status, wake_at, saved }
+    });
+    Decision { verdicts, write, ..Decision::default() }
 }
 
 fn run(graphs: &Graphs, mut known: Option<Known>, jobs: &[Job], now: Timestamp) -> Decision {
@@ -116,8 +148,7 @@ fn apply(
     requests: &mut Vec<Request>,
 ) -> Verdict {
     let graph = |definition: &DefinitionId| {
-        let missing = || Miss::Unrunnable(format!("this process does not run {definition}"));
-        graphs.get(definition).ok_or_else(missing)
+        graphs.get(definition).ok_or_else(|| Miss::Unrunnable(not_here(definition)))
     };
     if let (None, Task::Start { saga, run, input }) = (&known, task) {
         let state =
@@ -125,20 +156,13 @@ fn apply(
         *known = Some(Known { state: state.map_err(Miss::Refused)?, revision: 0, wake_at: None });
     }
     let state = &mut known.as_mut().ok_or(Miss::NotFound)?.state;
-    let verdict = match (task, graph(&state.saga().definition)) {
-        // The key may have been started on a version that this process does not have.
-        (Task::Start { input, .. }, Err(_)) => machine::check_restart(state, input),
-        (task, graph) => {
-            let input = match task {
-                Task::Start { input, .. } => &Input::Start(input.clone()),
-                Task::Apply(input) => input,
-            };
-            let actions = machine::step(graph?, state, input, now);
-            requests.extend(actions.requests);
-            actions.verdict
-        }
+    let input = match task {
+        Task::Start { input, .. } => &Input::Start(input.clone()),
+        Task::Apply(input) => input,
     };
-    verdict.map(|()| state.run()).map_err(Miss::Refused)
+    let actions = machine::step(graph(&state.saga().definition)?, state, input, now);
+    requests.extend(actions.requests);
+    actions.verdict.map(|()| state.run()).map_err(Miss::Refused)
 }
 
 /// The wake-up time is indexed, so it is moved only when it must come sooner, or has come.

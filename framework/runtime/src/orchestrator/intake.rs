@@ -44,7 +44,9 @@ async fn take(core: &Core, Delivery { message, receipt, origin }: Delivery, crew
     let is_asked = origin.as_ref().is_some_and(|origin| origin.is_asked());
     if !is_asked && matches!((&notice, &verdict), (Notice::Signal(_), Err(Miss::NotFound))) {
         let (since, mut pauses) = (Instant::now(), Patience::pauses());
-        while matches!(verdict, Err(Miss::NotFound)) && since.elapsed() < SIGNAL_WAITS {
+        // Time in which the start could not have got through does not count.
+        let waited = || since.elapsed().min(core.clock.calm_for(&core.routes));
+        while matches!(verdict, Err(Miss::NotFound)) && waited() < SIGNAL_WAITS {
             let Some(()) = crew.unless_stopping(pauses.take()).await else { return };
             verdict = submit().await;
         }

@@ -1,20 +1,17 @@
 //! The actor that takes whatever is waiting for its share of the sagas, and commits it at once.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use amends_core::id::{RunId, SagaId};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::time::Instant;
 
 use super::Core;
 use super::cache::Cache;
-use super::decide::{Decision, Found, decide};
-use super::mailbox::{Mailbox, Task, Work};
-use super::outbox::{Outbox, Parcel};
+use super::mailbox::{Mailbox, Work};
+use super::outbox::Outbox;
 use crate::Patience;
-use crate::port::{Commit, PortError, Ruling};
+use crate::port::PortError;
 
 /// Bytes of cached state, over all lanes.
 const CACHE: usize = 48 << 20;
@@ -67,34 +64,13 @@ impl Actor for LaneActor {
 }
 
 pub(super) struct Lane {
-    core: Arc<Core>,
+    pub(super) core: Arc<Core>,
     index: usize,
-    cache: Cache,
-    outbox: Outbox,
+    pub(super) cache: Cache,
+    pub(super) outbox: Outbox,
     patience: Patience,
     /// When the lane will be woken even if no work comes.
     alarm: Option<Instant>,
-}
-
-/// One saga's part in a round.
-struct Part {
-    work: Work,
-    decision: Decision,
-    /// The run and revision that it was decided on.
-    basis: Option<(RunId, i64)>,
-    /// Whether it was decided on what the store said in this round.
-    fresh: bool,
-    /// Whether the store bore the decision out.
-    holds: bool,
-}
-
-impl Part {
-    fn ruling(&mut self) -> Ruling {
-        let heard = self.work.jobs.iter().zip(&self.decision.verdicts);
-        let heard = heard.filter_map(|(job, verdict)| Some((job.origin.clone()?, verdict.clone())));
-        let (heard, requests) = (heard.collect(), std::mem::take(&mut self.decision.requests));
-        Ruling { saga: self.work.saga, basis: self.basis, requests, heard }
-    }
 }
 
 impl Lane {
@@ -104,7 +80,7 @@ impl Lane {
         Self { core, index, cache, outbox: Outbox::default(), patience, alarm: None }
     }
 
-    fn mailbox(&self) -> &Mailbox {
+    pub(super) fn mailbox(&self) -> &Mailbox {
         &self.core.mailboxes[self.index]
     }
 
@@ -136,8 +112,11 @@ impl Lane {
         let mut batches: Vec<_> =
             suspects.into_iter().map(|work| vec![work]).chain([batch]).collect();
         let mut pauses = None;
-        while let Some(batch) = batches.pop() {
-            let Err((mut batch, error)) = self.round(batch).await else { continue };
+        while let Some(mut batch) = batches.pop() {
+            let Err(error) = self.round(&mut batch).await else {
+                batches.extend(Some(batch).filter(|rest| !rest.is_empty()));
+                continue;
+            };
             self.patience.complain(&error);
             match error {
                 PortError::Unavailable(_) => {
@@ -153,124 +132,6 @@ impl Lane {
                     batch.into_iter().for_each(|work| self.mailbox().set_aside(work));
                 }
             }
-        }
-    }
-
-    /// Reads, decides, commits, and only then sends and answers.
-    async fn round(&mut self, batch: Vec<Work>) -> Result<(), (Vec<Work>, PortError)> {
-        let found = match self.find(&batch).await {
-            Ok(found) => found,
-            Err(error) => return Err((batch, error)),
-        };
-        let (began, now) = (Instant::now(), self.core.clock.now());
-        let part = |(work, (found, fresh)): (Work, (Found, bool))| {
-            let basis = found.basis();
-            let decision = decide(&self.core.graphs, found, &work.jobs, now);
-            Part { work, decision, basis, fresh, holds: false }
-        };
-        let mut parts: Vec<Part> = batch.into_iter().zip(found).map(part).collect();
-        let parcels = match self.commit(&mut parts).await {
-            Ok(parcels) => parcels,
-            Err(error) => return Err((parts.into_iter().map(|part| part.work).collect(), error)),
-        };
-        self.core.relay.send(&self.core, parcels, began);
-        parts.into_iter().for_each(|part| self.conclude(part));
-        Ok(())
-    }
-
-    /// Each saga from the cache or the store, and whether that is fresh. A start is first taken
-    /// to be new, which saves the read.
-    async fn find(&mut self, batch: &[Work]) -> Result<Vec<(Found, bool)>, PortError> {
-        let guess = |work: &Work| match (self.cache.take(work.saga), &work.jobs[0].task) {
-            (Some(known), _) => Some(Found::Cached(known)),
-            (None, Task::Start { .. }) if work.tries == 0 => Some(Found::Absent),
-            (None, _) => None,
-        };
-        let guesses: Vec<_> = batch.iter().map(guess).collect();
-        let unknown = batch.iter().zip(&guesses).filter(|(_, guess)| guess.is_none());
-        let unknown: Vec<SagaId> = unknown.map(|(work, _)| work.saga).collect();
-        let mut loaded = HashMap::new();
-        if !unknown.is_empty() {
-            let records = self.core.store.load(&unknown).await?;
-            loaded.extend(records.into_iter().map(|record| (record.stored.saga.id, record)));
-        }
-        let found = batch.iter().zip(guesses).map(|(work, guess)| match guess {
-            Some(guess) => (guess, false),
-            None => (loaded.remove(&work.saga).map_or(Found::Absent, Found::Loaded), true),
-        });
-        Ok(found.collect())
-    }
-
-    /// Commits, marks the parts that hold, and gives the requests that are left to publish.
-    async fn commit(&mut self, parts: &mut [Part]) -> Result<Vec<Parcel>, PortError> {
-        if self.core.store.owners().is_some() {
-            let rulings = parts.iter_mut().map(Part::ruling).collect();
-            return self
-                .write(parts, Commit { rulings, ..Commit::default() })
-                .await
-                .map(|_| Vec::new());
-        }
-        self.verify_unwritten(parts).await?;
-        let mut parcels: Vec<Parcel> =
-            parts.iter_mut().filter_map(|part| Parcel::new(&mut part.decision.requests)).collect();
-        let change = self.outbox.prepare(&parcels, self.core.clock.now());
-        let written = self.write(parts, change.commit()).await?;
-        self.outbox.apply(change);
-        parcels.retain(|parcel| parcel.keep_if(written.contains(&parcel.saga.id)));
-        Ok(parcels)
-    }
-
-    /// Adds the parts' writes to `commit`, and gives the sagas for which it holds.
-    async fn write(
-        &self,
-        parts: &mut [Part],
-        mut commit: Commit,
-    ) -> Result<HashSet<SagaId>, PortError> {
-        commit.writes.extend(parts.iter_mut().filter_map(|part| part.decision.write.take()));
-        if commit.writes.is_empty() && commit.closed.is_empty() && commit.rulings.is_empty() {
-            return Ok(HashSet::new());
-        }
-        let held: HashSet<SagaId> = self.core.store.commit(&commit).await?.into_iter().collect();
-        parts.iter_mut().for_each(|part| part.holds |= held.contains(&part.work.saga));
-        if let Some(soonest) = commit.writes.iter().filter_map(|write| write.wake_at).min() {
-            self.core.alarm.ring_by(soonest);
-        }
-        Ok(held)
-    }
-
-    /// A decision to change nothing needs the version check as much as a write does: a stale
-    /// cache would otherwise drop a good reply.
-    async fn verify_unwritten(&self, parts: &mut [Part]) -> Result<(), PortError> {
-        let mut guessed = HashMap::new();
-        for part in parts.iter_mut().filter(|part| part.decision.write.is_none()) {
-            part.holds = part.fresh;
-            if !part.fresh {
-                guessed.insert(part.work.saga, part);
-            }
-        }
-        if guessed.is_empty() {
-            return Ok(());
-        }
-        for stored in self.core.store.peek(&guessed.keys().copied().collect::<Vec<_>>()).await? {
-            if let Some(part) = guessed.get_mut(&stored.id) {
-                part.holds = part.basis == Some((stored.run, stored.revision));
-            }
-        }
-        Ok(())
-    }
-
-    fn conclude(&mut self, Part { work, decision, holds, .. }: Part) {
-        if !holds {
-            return self.mailbox().put_back(work);
-        }
-        if let Some(known) = decision.known {
-            match known.state.ending() {
-                Some(ending) => _ = self.core.waiters.announce(work.saga, Ok(ending)),
-                None => self.cache.put(known),
-            }
-        }
-        for (job, verdict) in work.jobs.into_iter().zip(decision.verdicts) {
-            _ = job.done.send(verdict);
         }
     }
 }

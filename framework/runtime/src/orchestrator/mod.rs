@@ -1,7 +1,7 @@
 //! The orchestrator: lanes that run the state machine, and the tasks that feed them.
 //!
-//! A response goes from [`intake`] to its lane's [`mailbox`]. The [`lane`] takes a batch, has
-//! [`decide`] run the machine, commits, hands the requests to the [`relay`], and only then
+//! A response goes from [`intake`] to its lane's [`mailbox`]. The [`lane`] takes a batch, and
+//! a [`round`] has [`decide`] run the machine, commits, hands the requests to the [`relay`], and only then
 //! answers, upon which the response is acknowledged.
 
 mod admission;
@@ -13,6 +13,7 @@ mod lane;
 mod mailbox;
 mod outbox;
 mod relay;
+mod round;
 mod supervisor;
 mod sweep;
 mod timers;

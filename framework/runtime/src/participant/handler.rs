@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use amends_core::bounds::Rejection;
 use amends_core::inbox::Entry;
 use amends_core::message::{Fault, Request};
 use amends_core::{Command, Never, Permanent, ReadOnly, Undoable, guard, json, limits};
@@ -58,6 +59,9 @@ pub(super) trait Handler<X>: Send + Sync {
 #[async_trait]
 pub(super) trait OutsideHandler: Handler<()> {
     async fn look_up(&self, order: &Order<'_>) -> Result<Trace, Trouble>;
+
+    /// Whether the command can be read.
+    fn check(&self, order: &Order<'_>) -> Result<(), Trouble>;
 }
 
 /// A [`Lookup`], encoded.
@@ -111,6 +115,10 @@ impl<H: Handle<C>, C: Command<Effect: Undoes<H, C>>> Handler<Lent<H, C>> for Typ
 
 #[async_trait]
 impl<H: Recall<C>, C: Command<Effect: Undoes<H, C>>> OutsideHandler for Typed<H, C> {
+    fn check(&self, order: &Order<'_>) -> Result<(), Trouble> {
+        guard::guard(|| Ok(read::<C>(order).map(drop))).map_err(Fault::bug)?
+    }
+
     async fn look_up(&self, order: &Order<'_>) -> Result<Trace, Trouble> {
         let request = order.request;
         let mut cx = Context { request, call: request.call.command(), lent: &mut () };
@@ -146,7 +154,8 @@ fn trouble(failure: Failure<Never>) -> Trouble {
     fault.into()
 }
 
-/// Encodes a handler's verdict, if the saga has room to record it.
+/// Encodes a handler's verdict, if the saga can record it and read it back. A NaN, for one,
+/// is written as `null`.
 fn entry<C: Command>(
     request: &Request,
     verdict: Result<C::Reply, C::Rejection>,
@@ -156,9 +165,14 @@ fn entry<C: Command>(
             let reply = json::encode("the reply", &reply).map_err(Fault::bug)?;
             limits::check("the reply", reply.len(), "bytes", request.reply_limit)
                 .map_err(Fault::bug)?;
+            json::decode::<C::Reply>("the reply, once written,", &reply).map_err(Fault::bug)?;
             Entry::Applied(reply)
         }
-        Err(why) => Entry::Rejected(json::encode("the rejection", &why).map_err(Fault::bug)?),
+        Err(why) => {
+            let why = json::encode("the rejection", &why).map_err(Fault::bug)?;
+            C::Rejection::decode(&why).map_err(Fault::bug)?;
+            Entry::Rejected(why)
+        }
     })
 }
 

@@ -34,6 +34,8 @@ struct Claim {
     holder: i64,
     /// How long ago the first call under this key was begun, if this is not the first.
     in_doubt_for: Option<Duration>,
+    /// Whether an earlier holder, whose lease lapsed, may still be running and yet make its call.
+    has_rival: bool,
 }
 
 #[async_trait]
@@ -49,10 +51,16 @@ impl<I: Inbox> Procedure for Leased<I> {
                     lock.commit(&InboxRow::new(Entry::Tombstone, now)).await?;
                     continue;
                 }
+                // A command that cannot be read must leave no row, or it could never be undone.
+                Plan::Run if let Err(trouble) = self.handler.check(order) => {
+                    lock.roll_back().await?;
+                    return Err(trouble);
+                }
                 Plan::Run | Plan::FindOut => Entry::Attempted,
                 Plan::Undo(reply) => Entry::Undoing(reply),
             };
-            if row.as_ref().and_then(|row| row.lease).is_some_and(|lease| lease.until > now) {
+            let leased_until = row.as_ref().and_then(|row| row.lease).map(|lease| lease.until);
+            if leased_until.is_some_and(|until| until > now) {
                 lock.roll_back().await?;
                 pauses.take().await;
                 continue;
@@ -63,7 +71,9 @@ impl<I: Inbox> Procedure for Leased<I> {
             lock.commit(&InboxRow { entry: entry.clone(), since: begun.unwrap_or(now), lease })
                 .await?;
 
-            let claim = Claim { entry, holder, in_doubt_for: begun.map(|begun| now.since(begun)) };
+            let in_doubt_for = begun.map(|begun| now.since(begun));
+            let has_rival = leased_until.is_some_and(|until| until + order.request.timeout > now);
+            let claim = Claim { entry, holder, in_doubt_for, has_rival };
             if let Some(entry) = self.call(order, &claim).await?
                 && let Plan::Answer(answer) = inbox::plan(Some(&entry), &order.arrival)
             {
@@ -96,6 +106,13 @@ impl<I: Inbox> Leased<I> {
         };
         let lock = self.lock(order).await?;
         if lock.row().is_none_or(|row| row.entry != claim.entry) {
+            if matches!(
+                (lock.row().map(|row| &row.entry), &entry),
+                (Some(Entry::Tombstone), Entry::Applied(_))
+            ) {
+                let (saga, key) = (&order.request.saga, order.request.call.command());
+                tracing::error!(%saga, %key, "an outside call took effect after a look-up found it absent; undo it by hand");
+            }
             return Ok(lock.roll_back().await.map(|()| None)?);
         }
         let row = InboxRow::new(entry, lock.now());
@@ -111,8 +128,11 @@ impl<I: Inbox> Leased<I> {
         if claim.in_doubt_for.is_some() {
             match (self.handler.look_up(order).await?, &order.arrival) {
                 (Trace::Found(entry), _) => return Ok(entry),
-                (Trace::Absent, Arrival::Undo(_)) => return Ok(Entry::Tombstone),
-                (Trace::Absent, Arrival::Command) => {}
+                (Trace::Absent, Arrival::Undo(_)) if !claim.has_rival => {
+                    return Ok(Entry::Tombstone);
+                }
+                // Once the key has been used, a rival's late call can have no effect of its own.
+                (Trace::Absent, _) => {}
                 (Trace::Unknown, _) => self.check_remembered(order, claim)?,
             }
         }
@@ -125,7 +145,8 @@ impl<I: Inbox> Leased<I> {
             Some(age) if age.saturating_add(order.request.timeout) > self.remembers => {
                 Err(Fault::bug(format_args!(
                     "it has been in doubt for {age:?}, and the outside system remembers its key \
-                     for only {:?}, so running it again could double its effect",
+                     for only {:?}, so running it again could double its effect; check there, and resume with \
+                     a handler whose `look_up` or `REMEMBERS` lets it go on",
                     self.remembers
                 )))
             }

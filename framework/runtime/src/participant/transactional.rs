@@ -1,7 +1,6 @@
 //! The inbox table for a handler whose writes commit with its row.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use amends_core::inbox::{self, Entry, Plan};
 use amends_core::message::{Answer, Fault, FaultKind};
@@ -23,7 +22,8 @@ impl<I: Inbox> Procedure for InTransaction<I> {
         // discard the handler's writes. That spares every other command a savepoint.
         let mut rejection = None;
         loop {
-            let mut lock = self.lock(order, order.request.timeout).await?;
+            let mut lock =
+                self.inbox.lock(order.request.call.command(), order.request.timeout).await?;
             let result = match inbox::plan(lock.row().map(|row| &row.entry), &order.arrival) {
                 Plan::Answer(answer) => return Ok(lock.roll_back().await.map(|()| answer)?),
                 Plan::Bury => Ok(Entry::Tombstone),
@@ -48,7 +48,7 @@ impl<I: Inbox> Procedure for InTransaction<I> {
             };
             let row = match result {
                 Ok(entry) => InboxRow::new(entry, lock.now()),
-                Err(trouble) => return Err(self.blame(order, lock, trouble).await?),
+                Err(trouble) => return Err(self.blame(lock, trouble).await?),
             };
             lock.commit(&row).await?;
             if let Plan::Answer(answer) = inbox::plan(Some(&row.entry), &order.arrival) {
@@ -59,28 +59,20 @@ impl<I: Inbox> Procedure for InTransaction<I> {
 }
 
 impl<I: Inbox> InTransaction<I> {
-    async fn lock(
-        &self,
-        order: &Order<'_>,
-        hold: Duration,
-    ) -> Result<Box<dyn InboxLock<I::Connection>>, Trouble> {
-        Ok(self.inbox.lock(order.request.call.command(), hold).await?)
-    }
-
     /// Rolls back after a handler's trouble, and gives it back only if the database is there. If
     /// not, the outage is to blame, and must cost the saga no attempt.
     async fn blame(
         &self,
-        order: &Order<'_>,
-        mut lock: Box<dyn InboxLock<I::Connection>>,
+        lock: Box<dyn InboxLock<I::Connection>>,
         trouble: Trouble,
     ) -> Result<Trouble, Trouble> {
         if matches!(&trouble, Trouble::Fault(fault) if fault.kind == FaultKind::TimedOut) {
-            // The handler's connection may still be busy with its query.
+            // The handler's query may still be running, and holding the row.
             drop(lock);
-            lock = self.lock(order, Duration::ZERO).await?;
+            self.inbox.ping().await?;
+        } else {
+            lock.roll_back().await?;
         }
-        lock.roll_back().await?;
         Ok(trouble)
     }
 }

@@ -25,6 +25,9 @@ pub trait Inbox: Send + Sync + 'static {
         command: CallId,
         hold: Duration,
     ) -> Result<Box<dyn InboxLock<Self::Connection>>, PortError>;
+
+    /// Whether the database answers. It waits for no lock.
+    async fn ping(&self) -> Result<(), PortError>;
 }
 
 /// A transaction on one row of an [`Inbox`]. Dropping it rolls it back.

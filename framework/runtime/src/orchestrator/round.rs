@@ -1,0 +1,180 @@
+//! One round of a lane: read, decide, commit, and only then send and answer.
+
+use std::collections::{HashMap, HashSet};
+
+use amends_core::id::{RunId, SagaId};
+use tokio::time::Instant;
+
+use super::decide::{Decision, Found, decide};
+use super::lane::Lane;
+use super::mailbox::{Task, Work};
+use super::outbox::Parcel;
+use crate::port::{Commit, PortError, Record, Ruling, Write};
+
+/// A round stops reading, and stops deciding, at this many bytes of state.
+const BUDGET: usize = 16 << 20;
+/// The most sagas that one statement reads, since their sizes are not known beforehand.
+const READ_AT_ONCE: usize = 128;
+
+/// One saga's part in a round.
+struct Part {
+    work: Work,
+    decision: Decision,
+    /// The run and revision that it was decided on.
+    basis: Option<(RunId, i64)>,
+    /// Whether it was decided on what the store said in this round.
+    fresh: bool,
+    /// Whether the store bore the decision out.
+    holds: bool,
+}
+
+impl Part {
+    fn ruling(&mut self) -> Ruling {
+        let heard = self.work.jobs.iter().zip(&self.decision.verdicts);
+        let heard = heard.filter_map(|(job, verdict)| Some((job.origin.clone()?, verdict.clone())));
+        let (heard, requests) = (heard.collect(), std::mem::take(&mut self.decision.requests));
+        Ruling { saga: self.work.saga, basis: self.basis, requests, heard }
+    }
+}
+
+impl Lane {
+    /// Takes as much of `batch` as its budget allows, and leaves the rest there. After an error,
+    /// all of it is still there.
+    pub(super) async fn round(&mut self, batch: &mut Vec<Work>) -> Result<(), PortError> {
+        let found = self.find(batch).await?;
+        let (began, now) = (Instant::now(), self.core.clock.now());
+        let (mut works, mut parts, mut bytes) = (std::mem::take(batch).into_iter(), Vec::new(), 0);
+        for ((found, fresh), work) in found.into_iter().zip(&mut works) {
+            let basis = found.basis();
+            let decision = decide(&self.core.graphs, found, &work.jobs, now);
+            bytes += decision.write.as_ref().map_or(0, written_bytes);
+            parts.push(Part { work, decision, basis, fresh, holds: false });
+            if bytes >= BUDGET {
+                break;
+            }
+        }
+        match self.commit(&mut parts).await {
+            Ok(parcels) => {
+                self.core.relay.send(&self.core, parcels, began);
+                parts.into_iter().for_each(|part| self.conclude(part));
+                batch.extend(works);
+                Ok(())
+            }
+            Err(error) => {
+                batch.extend(parts.into_iter().map(|part| part.work).chain(works));
+                Err(error)
+            }
+        }
+    }
+
+    /// The first sagas of `batch`, from the cache or the store, and whether each is fresh. A start
+    /// is first taken to be new, which saves the read.
+    async fn find(&mut self, batch: &[Work]) -> Result<Vec<(Found, bool)>, PortError> {
+        let guess = |work: &Work| match (self.cache.take(work.saga), &work.jobs[0].task) {
+            (Some(known), _) => Some(Found::Cached(known)),
+            (None, Task::Start { .. }) if work.tries == 0 => Some(Found::Absent),
+            (None, _) => None,
+        };
+        let guesses: Vec<_> = batch.iter().map(guess).collect();
+        let unknown = batch.iter().zip(&guesses).filter(|(_, guess)| guess.is_none());
+        let unknown: Vec<SagaId> = unknown.map(|(work, _)| work.saga).collect();
+
+        let (mut read, mut bytes) = (HashMap::new(), 0);
+        for sagas in unknown.chunks(READ_AT_ONCE) {
+            read.extend(sagas.iter().map(|saga| (*saga, Found::Absent)));
+            for record in self.core.store.load(sagas).await? {
+                bytes += stored_bytes(&record);
+                read.insert(record.stored.saga.id, Found::Loaded(record));
+            }
+            if bytes >= BUDGET {
+                break;
+            }
+        }
+        let found = batch.iter().zip(guesses).map_while(|(work, guess)| match guess {
+            Some(guess) => Some((guess, false)),
+            None => Some((read.remove(&work.saga)?, true)),
+        });
+        Ok(found.collect())
+    }
+
+    /// Commits, marks the parts that hold, and gives the requests that are left to publish.
+    async fn commit(&mut self, parts: &mut [Part]) -> Result<Vec<Parcel>, PortError> {
+        if self.core.store.owners().is_some() {
+            let rulings = parts.iter_mut().map(Part::ruling).collect();
+            return self
+                .write(parts, Commit { rulings, ..Commit::default() })
+                .await
+                .map(|_| Vec::new());
+        }
+        self.verify_unwritten(parts).await?;
+        let mut parcels: Vec<Parcel> =
+            parts.iter_mut().filter_map(|part| Parcel::new(&mut part.decision.requests)).collect();
+        let change = self.outbox.prepare(&parcels, self.core.clock.now());
+        let written = self.write(parts, change.commit()).await?;
+        self.outbox.apply(change);
+        parcels.retain(|parcel| parcel.keep_if(written.contains(&parcel.saga.id)));
+        Ok(parcels)
+    }
+
+    /// Adds the parts' writes to `commit`, and gives the sagas for which it holds.
+    async fn write(
+        &self,
+        parts: &mut [Part],
+        mut commit: Commit,
+    ) -> Result<HashSet<SagaId>, PortError> {
+        commit.writes.extend(parts.iter_mut().filter_map(|part| part.decision.write.take()));
+        if commit.writes.is_empty() && commit.closed.is_empty() && commit.rulings.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let held: HashSet<SagaId> = self.core.store.commit(&commit).await?.into_iter().collect();
+        parts.iter_mut().for_each(|part| part.holds |= held.contains(&part.work.saga));
+        if let Some(soonest) = commit.writes.iter().filter_map(|write| write.wake_at).min() {
+            self.core.alarm.ring_by(soonest);
+        }
+        Ok(held)
+    }
+
+    /// A decision to change nothing needs the version check as much as a write does: a stale
+    /// cache would otherwise drop a good reply.
+    async fn verify_unwritten(&self, parts: &mut [Part]) -> Result<(), PortError> {
+        let mut guessed = HashMap::new();
+        for part in parts.iter_mut().filter(|part| part.decision.write.is_none()) {
+            part.holds = part.fresh;
+            if !part.fresh {
+                guessed.insert(part.work.saga, part);
+            }
+        }
+        if guessed.is_empty() {
+            return Ok(());
+        }
+        for stored in self.core.store.peek(&guessed.keys().copied().collect::<Vec<_>>()).await? {
+            if let Some(part) = guessed.get_mut(&stored.id) {
+                part.holds = part.basis == Some((stored.run, stored.revision));
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, Part { work, decision, holds, .. }: Part) {
+        if !holds {
+            return self.mailbox().put_back(work);
+        }
+        if let Some(known) = decision.known {
+            match known.state.ending() {
+                Some(ending) => _ = self.core.waiters.announce(work.saga, Ok(ending)),
+                None => self.cache.put(known),
+            }
+        }
+        for (job, verdict) in work.jobs.into_iter().zip(decision.verdicts) {
+            _ = job.done.send(verdict);
+        }
+    }
+}
+
+fn stored_bytes(Record { stored, .. }: &Record) -> usize {
+    stored.head.len() + stored.chunks.iter().map(|chunk| chunk.len()).sum::<usize>()
+}
+
+fn written_bytes(Write { saved, .. }: &Write) -> usize {
+    saved.head.len() + saved.chunk.as_ref().map_or(0, |chunk| chunk.bytes.len())
+}
