@@ -4,7 +4,9 @@ use std::time::Duration;
 use amends_core::Saga;
 use amends_runtime::participant::Host;
 use amends_runtime::port::{DeadLetter, Namespace, Setup, Store};
-use amends_runtime::{Client, Crew, Error, KeepAlive, Orchestrator, PostRelay, Routes, SetupError};
+use amends_runtime::{
+    Client, Crew, Entrance, Error, KeepAlive, Orchestrator, PostRelay, Routes, SetupError,
+};
 use amends_sql::{Backend, Outbox, SqlStore};
 use futures_util::future::join_all;
 
@@ -59,7 +61,11 @@ impl Amends {
             orchestrator = Some(started.await?);
         }
         if let Some(sql_store) = &sql_store {
-            PostRelay::start(sql_store.posts.clone(), routes.home().clone(), &relays);
+            PostRelay::start(
+                sql_store.posts.clone(),
+                Entrance::new(&routes, orchestrator.as_ref()),
+                &relays,
+            );
         }
         let parts =
             Parts { setup, store, sql_store, routes, orchestrator, hosts, relays, keep_alive };
@@ -83,9 +89,10 @@ impl Amends {
         &self,
         pool: &sqlx::Pool<DB>,
     ) -> Result<Outbox<DB>, SetupError> {
-        let Parts { setup, sql_store, routes, relays, keep_alive, .. } = &*self.0;
+        let Parts { setup, sql_store, routes, orchestrator, relays, keep_alive, .. } = &*self.0;
         let crew = (relays, keep_alive.clone());
-        Outbox::open(pool.clone(), setup, sql_store.clone(), routes.home().clone(), crew).await
+        let entrance = Entrance::new(routes, orchestrator.as_ref());
+        Outbox::open(pool.clone(), setup, sql_store.clone(), entrance, crew).await
     }
 
     /// Whether this process can do its work now, for a readiness probe: every broker is getting

@@ -1,6 +1,7 @@
 //! The partitions that the consumer group has given this replica, and how far each is done.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use amends_runtime::lock;
@@ -8,12 +9,16 @@ use amends_runtime::port::Origin;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::client::Listener;
+
+/// As many as fit in the 4 KiB that a broker keeps with an offset.
+const MOST_REFUSED: usize = 400;
 
 /// One partition, from its assignment to its revocation.
 #[derive(Debug)]
@@ -30,6 +35,9 @@ struct Offsets {
     in_hand: BTreeSet<i64>,
     /// After the last that was read.
     next: Option<i64>,
+    /// Client calls past the committed offset whose callers were told no. They are read again
+    /// after a takeover, and must not then take effect.
+    refused: BTreeSet<i64>,
 }
 
 impl Claim {
@@ -49,7 +57,7 @@ impl Claim {
         offsets.in_hand.difference(also_finished).next().copied().or(offsets.next)
     }
 
-    /// `position` in the form that librdkafka commits, with how far the partition has been read.
+    /// `position` in the form that librdkafka commits, with its [`note`].
     pub(crate) fn list(&self, position: i64) -> TopicPartitionList {
         let mut list = TopicPartitionList::new();
         self.add_to(&mut list, position);
@@ -57,10 +65,34 @@ impl Claim {
     }
 
     fn add_to(&self, list: &mut TopicPartitionList, position: i64) {
+        let mut offsets = lock(&self.offsets);
+        offsets.refused.retain(|offset| *offset >= position);
+        let refused = offsets.refused.iter().take(MOST_REFUSED).map(|offset| offset - position);
+        let note = offsets.next.into_iter().chain(refused).map(|number| number.to_string());
         let mut element = list.add_partition(&self.topic, self.partition);
-        element.set_metadata(lock(&self.offsets).next.unwrap_or(position).to_string());
+        element.set_metadata(note.collect::<Vec<_>>().join(" "));
         _ = element.set_offset(Offset::Offset(position));
     }
+
+    /// Has the next commit note that these calls were refused.
+    pub(crate) fn refuse(&self, offsets: &[i64]) {
+        lock(&self.offsets).refused.extend(offsets);
+    }
+
+    /// Takes the refusals from what was last committed, and forgets any others.
+    pub(crate) fn recall(&self, committed: &TopicPartitionListElem<'_>) {
+        let position = committed.offset().to_raw().unwrap_or(0);
+        let refused = note(committed).skip(1).map(|distance| position.saturating_add(distance));
+        lock(&self.offsets).refused = refused.collect();
+    }
+}
+
+/// The numbers that go with a committed offset: how far the partition had been read, and then how
+/// far past the offset each refused call is.
+pub(crate) fn note<'a>(
+    committed: &'a TopicPartitionListElem<'_>,
+) -> impl Iterator<Item = i64> + 'a {
+    committed.metadata().split(' ').map_while(|number| number.parse().ok())
 }
 
 /// A record's place in its partition.
@@ -70,6 +102,18 @@ pub(crate) struct Place {
     pub(crate) offset: i64,
     /// Names the client call that waits for the verdict, if one does.
     pub(crate) ask: Option<Uuid>,
+    /// See [`Origin::leave`].
+    pub(crate) left: AtomicBool,
+}
+
+impl Place {
+    pub(crate) fn is_anothers(&self) -> bool {
+        self.claim.revoked.is_cancelled() || self.left.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn was_refused(&self) -> bool {
+        self.ask.is_some() && lock(&self.claim.offsets).refused.contains(&self.offset)
+    }
 }
 
 impl Origin for Place {
@@ -82,7 +126,11 @@ impl Origin for Place {
     }
 
     fn is_withdrawn(&self) -> bool {
-        self.claim.revoked.is_cancelled()
+        self.is_anothers() || self.was_refused()
+    }
+
+    fn leave(&self) {
+        self.left.store(true, Ordering::Relaxed);
     }
 }
 

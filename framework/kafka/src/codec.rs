@@ -12,7 +12,7 @@ use rdkafka::producer::FutureRecord;
 /// Goes before the name of each CloudEvents attribute.
 const PREFIX: &str = "ce_";
 const REASON: &str = "amends-reason";
-const TOPIC: &str = "amends-topic";
+const GROUP: &str = "amends-group";
 const POSITION: &str = "amends-position";
 
 /// A record, read or to be written.
@@ -92,15 +92,15 @@ impl Record {
         Envelope { attributes: attributes.collect(), body: self.value.clone().unwrap_or_default() }
     }
 
-    /// The same record, with why it is dead and where it was.
-    pub(crate) fn mark_dead(self, topic: &str, position: &str, reason: &str) -> Self {
-        let marks = [(TOPIC, topic), (POSITION, position), (REASON, reason)];
+    /// The same record, with who could not take it, where it was, and why.
+    pub(crate) fn mark_dead(self, group: &str, position: &str, reason: &str) -> Self {
+        let marks = [(GROUP, group), (POSITION, position), (REASON, reason)];
         marks.into_iter().fold(self, |record, (name, value)| record.with(name, value.to_owned()))
     }
 
     pub(crate) fn dead_letter(&self) -> DeadLetter {
         let header = |name| self.header(name).unwrap_or_default().to_owned();
-        DeadLetter::new(header(TOPIC), header(REASON), self.envelope())
+        DeadLetter::new(header(GROUP), header(REASON), self.envelope())
     }
 
     /// No less than the bytes of a batch that holds only this record.

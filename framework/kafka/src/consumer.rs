@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use amends_core::id::SagaId;
 use amends_core::limits;
 use amends_core::message::Message;
 use amends_runtime::Patience;
@@ -19,7 +20,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 use crate::claim::{Claims, Committer, Place};
 use crate::client::{Client, outage};
 use crate::cluster::Cluster;
-use crate::codec::Record;
+use crate::codec::{self, Record};
 use crate::topics::{HEADER_BYTES, Topic};
 
 /// The header that names a client call which waits for its verdict.
@@ -34,10 +35,12 @@ pub(crate) type Subscriber = mpsc::UnboundedSender<Delivery>;
 pub(crate) struct Consumer {
     cluster: Arc<Cluster>,
     topic: Topic,
+    group: String,
     pub(crate) client: Client<StreamConsumer<Claims>>,
     /// On a reply topic that a group per version reads, the version that this group takes.
     pub(crate) version: Option<u32>,
-    burying: Patience,
+    partitions: i32,
+    writing: Patience,
 }
 
 impl Consumer {
@@ -51,8 +54,16 @@ impl Consumer {
             (cluster.layout(&topic).await?, Topic::dead_letters(&cluster.namespace));
         graves.require(cluster.layout(&graves).await?, layout.largest + HEADER_BYTES)?;
         let client = Client::new(&cluster.settings.consumer(group), Claims::new(committer))?;
-        let burying = Patience::new("writing a dead letter");
-        Ok(Self { cluster: cluster.clone(), topic, client, version: None, burying })
+        let (partitions, writing) = (layout.partitions, Patience::new("moving a record"));
+        Ok(Self {
+            cluster: cluster.clone(),
+            topic,
+            group: group.to_owned(),
+            client,
+            version: None,
+            partitions,
+            writing,
+        })
     }
 
     /// Joins the group, and consumes until the subscriber has gone and settled all that it took.
@@ -131,7 +142,7 @@ impl Consumer {
             (self.client.context().get(message.partition())?, Record::read(message));
         claim.begin(message.offset());
         let ask = record.header(ASK).and_then(|ask| ask.parse().ok());
-        Some((Arc::new(Place { claim, offset: message.offset(), ask }), record))
+        Some((Arc::new(Place { claim, offset: message.offset(), ask, left: false.into() }), record))
     }
 
     /// A record that is left unfinished holds back its partition's offset, and so comes again.
@@ -141,6 +152,19 @@ impl Consumer {
                 if self.version.is_some_and(|v| v != saga.definition.version) =>
             {
                 Some(Settlement::Acknowledged)
+            }
+            // Another language's participant may have used another key, or another partitioner.
+            Ok(Message::Notice(saga, _)) if self.is_astray(saga.id, &place) => {
+                let record = Record { key: Some(codec::key(saga.id).into()), ..record.clone() };
+                let send = async || match self
+                    .cluster
+                    .send(self.topic.clone(), None, record.clone())
+                    .await
+                {
+                    Err(PortError::Refused(reason)) => Ok(Settlement::DeadLetter(reason)),
+                    result => result.map(|_| Settlement::Acknowledged),
+                };
+                Some(Box::pin(self.writing.insist(send)).await)
             }
             Ok(message) => self.deliver(&message, &place, subscriber).await,
             Err(error) => {
@@ -152,10 +176,16 @@ impl Consumer {
             None => return,
             Some(Settlement::Acknowledged) => {}
             Some(Settlement::DeadLetter(reason)) => {
-                Box::pin(self.burying.insist(|| self.bury(&place, &record, &reason))).await;
+                Box::pin(self.writing.insist(|| self.bury(&place, &record, &reason))).await;
             }
         }
         place.claim.finish(place.offset);
+    }
+
+    /// Whether the saga's owner is that of another partition than `place`'s.
+    fn is_astray(&self, saga: SagaId, place: &Place) -> bool {
+        self.client.context().committer == Committer::Store
+            && codec::partition(saga, self.partitions) != place.claim.partition
     }
 
     /// Delivers until the message is settled, or is no longer this consumer's to deliver.
@@ -166,7 +196,10 @@ impl Consumer {
         subscriber: &Subscriber,
     ) -> Option<Settlement> {
         let mut pauses = None;
-        while !place.claim.revoked.is_cancelled() {
+        while !place.is_anothers() {
+            if place.was_refused() {
+                return Some(Settlement::Acknowledged);
+            }
             let (mut delivery, settlement) = Delivery::new(message.clone());
             if self.client.context().committer == Committer::Store {
                 delivery.origin = Some(place.clone());
@@ -183,15 +216,14 @@ impl Consumer {
     /// A record that came compressed may be too large to copy. Its dead letter then only points
     /// to it.
     async fn bury(&self, place: &Place, record: &Record, reason: &str) -> Result<(), PortError> {
-        let position = format!("{}:{}", place.claim.partition, place.offset);
+        let position = format!("{}:{}:{}", self.topic.name, place.claim.partition, place.offset);
         let send = |record: Record, reason: &str| {
-            let letter = record.mark_dead(&self.topic.name, &position, reason);
+            let letter = record.mark_dead(&self.group, &position, reason);
             self.cluster.send(Topic::dead_letters(&self.cluster.namespace), None, letter)
         };
         match send(record.clone(), reason).await {
             Err(PortError::Refused(why)) => {
-                let reason =
-                    format!("{reason}; it is left at {position} in its topic, because {why}");
+                let reason = format!("{reason}; it is left at {position}, because {why}");
                 send(Record::default(), &reason).await.map(drop)
             }
             result => result.map(drop),

@@ -8,9 +8,11 @@ use std::time::{Duration, SystemTime};
 use amends_runtime::port::{Backlog, PortError};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::time::Instant;
 
+use crate::claim::note;
 use crate::client::{Client, Listener, PATIENCE, outage};
 use crate::cluster::Cluster;
 use crate::topics::Topic;
@@ -78,11 +80,11 @@ fn measure(
         list.set_all_offsets(offset).map(|()| list)
     };
     let offsets = |list: TopicPartitionList| -> Vec<Option<i64>> {
-        let read = |offset, note: &str| match offset {
-            Offset::Offset(offset) => Some(note.parse().unwrap_or(offset)),
+        let read = |it: &TopicPartitionListElem<'_>| match it.offset() {
+            Offset::Offset(offset) => Some(note(it).next().unwrap_or(offset)),
             _ => None,
         };
-        list.elements().iter().map(|it| read(it.offset(), it.metadata())).collect()
+        list.elements().iter().map(read).collect()
     };
     let ask = |offset| client.offsets_for_times(all_at(offset)?, PATIENCE).map(offsets);
 

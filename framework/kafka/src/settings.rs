@@ -34,7 +34,7 @@ pub(crate) struct Settings {
     pub(crate) servers: BTreeSet<String>,
     /// For topics that we create.
     pub(crate) partitions: i32,
-    /// For topics that we create. The default is 3, or as many brokers as there are.
+    /// For topics that we create. The default is 3, or 1 on a single broker.
     pub(crate) replication: Option<i32>,
     /// How long the store keeps a saga that has ended.
     pub(crate) retention: Duration,

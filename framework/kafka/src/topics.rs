@@ -121,6 +121,14 @@ impl Topic {
                 "it has {partitions} partitions, and must have the {wanted} of the saga's reply topic"
             )));
         }
+        let tombstones = Duration::from_millis(setting("delete.retention.ms").parse().unwrap_or(0));
+        if matches!(self.purpose, Purpose::State(_)) && tombstones < TOMBSTONES_LAST {
+            return Err(self.misfit(format_args!(
+                "its delete.retention.ms is {}, so a replica could miss a deletion; raise it to {}",
+                tombstones.as_millis(),
+                TOMBSTONES_LAST.as_millis()
+            )));
+        }
         let layout = Layout { partitions, largest };
         self.require(layout, BATCH_BYTES).map(|()| layout)
     }
@@ -177,6 +185,13 @@ impl Admin {
                 .map_err(outage)?;
             match error {
                 None if let Some(config) = self.describe(topic).await? => {
+                    if brokers > 1 && config.get("min.insync.replicas").is_some_and(|it| it == "1")
+                    {
+                        tracing::warn!(
+                            topic.name,
+                            "min.insync.replicas is 1, so one broker can lose records"
+                        );
+                    }
                     return topic.check(partitions as i32, &config);
                 }
                 Some(Code::UnknownTopicOrPartition) => self.create(topic, brokers as i32).await?,
@@ -192,7 +207,17 @@ impl Admin {
         if self.provision == Provision::Verify {
             return Err(topic.misfit("it does not exist; have it created, or let Amends create it"));
         }
-        let replication = self.replication.unwrap_or(brokers.clamp(1, 3));
+        let replication = match (self.replication, brokers) {
+            (Some(replication), _) => replication,
+            (None, ..=1) => 1,
+            // A third may only be down, and the topic would stay short of a replica for good.
+            (None, 2) => {
+                return Err(
+                    topic.misfit("only 2 brokers are up; start a third, or say `?replication=2`")
+                );
+            }
+            (None, _) => 3,
+        };
         let partitions = match topic.purpose {
             Purpose::Messages => self.partitions,
             Purpose::DeadLetters => 1,

@@ -1,7 +1,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use amends_core::id::{DefinitionId, SagaRef};
+use amends_core::id::{DefinitionId, RunId, SagaRef};
 use amends_core::message::{Notice, SentSignal};
 use amends_core::state::StateError;
 use amends_core::{HistoryEntry, Outcome, Saga, Signal, Status, json};
@@ -41,9 +41,10 @@ impl<S: Saga> Client<S> {
     pub async fn start(&self, key: &str, input: &S::Input) -> Result<Started<S>, Error> {
         let (saga, input) = (self.saga(key)?, json::encode("the input", input)?);
         let watch = self.core.waiters.watch(saga.id);
-        let run = self.core.clock.mint_run();
-        let is_new = self.core.call(&saga, Notice::Start { run, input }).await? == run;
-        Ok(Started { is_new, watch, _keep_alive: self.keep_alive.clone(), marker: PhantomData })
+        let minted = self.core.clock.mint_run();
+        let run = self.core.call(&saga, Notice::Start { run: minted, input }).await?;
+        let _keep_alive = self.keep_alive.clone();
+        Ok(Started { is_new: run == minted, run, watch, _keep_alive, marker: PhantomData })
     }
 
     /// Gives the saga a signal, which it keeps until it waits for it.
@@ -82,7 +83,7 @@ impl<S: Saga> Client<S> {
         let state = record.stored.open().map_err(|error| unreadable(saga, &error))?;
         match state.ending() {
             Some(ending) => Ok(ending.decode()?),
-            None => watch.outcome().await,
+            None => watch.outcome(state.run()).await,
         }
     }
 
@@ -106,6 +107,7 @@ fn unreadable(saga: SagaRef, error: &StateError) -> Error {
 /// A saga whose start is durable. It goes on whether or not this is kept.
 pub struct Started<S> {
     is_new: bool,
+    run: RunId,
     watch: Watch,
     _keep_alive: KeepAlive,
     marker: PhantomData<fn() -> S>,
@@ -119,7 +121,7 @@ impl<S: Saga> Started<S> {
 
     /// Waits until the saga ends. A stalled saga has not ended.
     pub async fn outcome(self) -> Result<Outcome<S>, Error> {
-        self.watch.outcome().await
+        self.watch.outcome(self.run).await
     }
 }
 

@@ -21,7 +21,7 @@ pub use error::{Error, SetupError};
 pub use in_process::InProcess;
 pub use orchestrator::{Orchestrator, mint_run};
 pub use patience::{Patience, Pauses};
-pub use post_relay::PostRelay;
+pub use post_relay::{Entrance, PostRelay};
 pub use routes::Routes;
 
 /// Locks `mutex`. No lock of ours is held across code that can panic halfway through a change.

@@ -2,14 +2,17 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use amends_core::message::{Message, Notice};
+use amends_core::wire::Envelope;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use hashlink::LinkedHashMap;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use crate::port::{PortError, Post, PostBox, Transport};
-use crate::{Crew, Patience, lock};
+use crate::orchestrator::Core;
+use crate::port::{PortError, PostBox, Transport};
+use crate::{Crew, Orchestrator, Patience, Routes, lock};
 
 /// The most posts that are being published at once.
 const WINDOW: usize = 512;
@@ -29,10 +32,10 @@ pub struct PostRelay {
 }
 
 impl PostRelay {
-    /// Starts relaying from `posts` to `transport`.
-    pub fn start(posts: Arc<dyn PostBox>, transport: Arc<dyn Transport>, crew: &Crew) -> Arc<Self> {
+    /// Starts relaying from `posts`.
+    pub fn start(posts: Arc<dyn PostBox>, entrance: Entrance, crew: &Crew) -> Arc<Self> {
         let relay = Arc::new(Self { expected: Mutex::default(), posted: Notify::new() });
-        crew.spawn_chore(relay.clone().run(posts, transport));
+        crew.spawn_chore(relay.clone().run(posts, entrance));
         relay
     }
 
@@ -46,15 +49,18 @@ impl PostRelay {
         self.posted.notify_one();
     }
 
-    async fn run(self: Arc<Self>, posts: Arc<dyn PostBox>, transport: Arc<dyn Transport>) {
+    async fn run(self: Arc<Self>, posts: Arc<dyn PostBox>, entrance: Entrance) {
         let patience = Patience::new("relaying from an outbox");
+        let order = tokio::sync::Mutex::new(());
         let mut publishing = FuturesUnordered::new();
         let mut in_hand = HashSet::new();
         loop {
             for post in patience.insist(|| posts.collect(WINDOW)).await {
                 lock(&self.expected).remove(&post.number);
                 if in_hand.len() < WINDOW && in_hand.insert(post.number) {
-                    publishing.push(publish(&*transport, post));
+                    publishing.push(
+                        entrance.publish(post.envelope, &order).map(move |it| (post.number, it)),
+                    );
                 }
             }
             let first = tokio::select! {
@@ -89,15 +95,40 @@ impl PostRelay {
     }
 }
 
-fn publish(
-    transport: &dyn Transport,
-    Post { number, envelope }: Post,
-) -> impl Future<Output = (i64, Result<(), PortError>)> + use<> {
-    let confirm = envelope.open().map(|message| transport.publish(message));
-    async move {
-        match confirm {
-            Ok(confirm) => (number, confirm.await),
-            Err(error) => (number, Err(PortError::Refused(format!("post {number}: {error}")))),
+/// The way from an outbox to the orchestrators.
+#[derive(Clone)]
+pub struct Entrance {
+    transport: Arc<dyn Transport>,
+    /// This process's own, which knows when starts must wait.
+    orchestrator: Option<Arc<Core>>,
+}
+
+impl Entrance {
+    /// For a process with these routes, and perhaps an orchestrator.
+    pub fn new(routes: &Routes, orchestrator: Option<&Orchestrator>) -> Self {
+        Self {
+            transport: routes.home().clone(),
+            orchestrator: orchestrator.map(Orchestrator::core),
         }
+    }
+
+    /// A start waits in its table while the orchestrator is overloaded. So do the posts behind it,
+    /// since one may be a signal for its saga.
+    async fn publish(
+        &self,
+        post: Envelope,
+        order: &tokio::sync::Mutex<()>,
+    ) -> Result<(), PortError> {
+        let message = post.open().map_err(|error| PortError::Refused(error.to_string()))?;
+        let turn = order.lock().await;
+        let _pass = match (&message, &self.orchestrator) {
+            (Message::Notice(saga, Notice::Start { .. } | Notice::Tick { .. }), Some(core)) => {
+                core.admit(&saga.definition).await
+            }
+            _ => None,
+        };
+        let confirm = self.transport.publish(message);
+        drop(turn);
+        confirm.await
     }
 }

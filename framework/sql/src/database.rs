@@ -14,14 +14,19 @@ use crate::error::explain;
 use crate::migrate::migrate;
 use crate::session::{Session, in_time};
 
-type Turns = tokio::sync::Mutex<()>;
+/// SQLite has one writer, and makes the others poll. Ours queue here instead.
+#[derive(Default)]
+struct Turns {
+    writing: Arc<tokio::sync::Mutex<()>>,
+    /// All but the store wait here first, so that its commits never queue behind a crowd.
+    lobby: tokio::sync::Mutex<()>,
+}
 
 pub(crate) struct Database<DB: Backend> {
     pub(crate) pool: Pool<DB>,
     pub(crate) sql: Sql,
     /// The same for two pools only if they reach the same database.
     pub(crate) identity: String,
-    /// SQLite has one writer, and makes the others poll. Ours queue here instead, fairly.
     turns: Option<Arc<Turns>>,
     door: Door,
 }
@@ -29,9 +34,20 @@ pub(crate) struct Database<DB: Backend> {
 impl<DB: Backend> Database<DB> {
     /// Checks the pool's database, and migrates it.
     pub(crate) async fn open(pool: Pool<DB>, setup: &Setup) -> Result<Self, SetupError> {
-        let (dialect, place) = recognise(&pool)?;
+        let place =
+            recognise(&pool)?.pick("a pool's Postgres database", "a pool's SQLite database");
+        Self::open_at(place, pool, setup).await
+    }
+
+    /// The same, where errors can name the `place`.
+    pub(crate) async fn open_at(
+        place: &str,
+        pool: Pool<DB>,
+        setup: &Setup,
+    ) -> Result<Self, SetupError> {
+        let dialect = recognise(&pool)?;
         let sql = Sql::new(dialect, &setup.namespace);
-        let identity = identify(&pool, &sql).await.map_err(|error| explain(&place, &error))?;
+        let identity = identify(&pool, &sql).await.map_err(|error| explain(place, &error))?;
         if identity.is_empty() {
             return Err(SetupError::Misconfigured(
                 "an in-memory SQLite database loses everything at a restart; name a file".into(),
@@ -39,7 +55,7 @@ impl<DB: Backend> Database<DB> {
         }
         let turns = (dialect == Dialect::Sqlite).then(|| turns(&identity));
         let database = Self { door: Door::new(&pool), pool, sql, identity, turns };
-        migrate(&database, setup, &place).await?;
+        migrate(&database, setup, place).await?;
         Ok(database)
     }
 
@@ -48,13 +64,17 @@ impl<DB: Backend> Database<DB> {
     }
 
     pub(crate) async fn writer(&self) -> sqlx::Result<Session<DB>> {
-        self.writer_from(&self.pool).await
+        let _first_in_line = match &self.turns {
+            Some(turns) => Some(turns.lobby.lock().await),
+            None => None,
+        };
+        self.next_writer(&self.pool).await
     }
 
-    /// A session from another pool on the same database.
-    pub(crate) async fn writer_from(&self, pool: &Pool<DB>) -> sqlx::Result<Session<DB>> {
+    /// A session for the store, from any pool on this database.
+    pub(crate) async fn next_writer(&self, pool: &Pool<DB>) -> sqlx::Result<Session<DB>> {
         let turn = match &self.turns {
-            Some(turns) => Some(turns.clone().lock_owned().await),
+            Some(turns) => Some(turns.writing.clone().lock_owned().await),
             None => None,
         };
         Ok(Session::new(self.door.acquire(pool).await?, turn))
@@ -77,16 +97,13 @@ impl<DB: Backend> Database<DB> {
     }
 }
 
-/// The pool's dialect, and words for where it connects that hold no secret.
-fn recognise<DB: Backend>(pool: &Pool<DB>) -> Result<(Dialect, String), SetupError> {
-    let url = (DB::NAME != "SQLite").then(|| pool.connect_options().to_url_lossy());
-    match url.as_ref().map(|url| (url.scheme(), url)) {
-        None | Some(("sqlite", _)) => Ok((Dialect::Sqlite, "the SQLite database".into())),
-        Some(("postgres" | "postgresql", url)) => {
-            let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(5432));
-            Ok((Dialect::Postgres, format!("Postgres at {host}:{port}")))
-        }
-        Some((other, _)) => Err(SetupError::Misconfigured(format!(
+fn recognise<DB: Backend>(pool: &Pool<DB>) -> Result<Dialect, SetupError> {
+    // Only `Any` keeps its URL. The others would build one, and can panic at that.
+    let url = (DB::NAME == "Any").then(|| pool.connect_options().to_url_lossy());
+    match url.as_ref().map_or(DB::NAME, |url| url.scheme()) {
+        "SQLite" | "sqlite" => Ok(Dialect::Sqlite),
+        "PostgreSQL" | "postgres" | "postgresql" => Ok(Dialect::Postgres),
+        other => Err(SetupError::Misconfigured(format!(
             "Amends keeps its tables in Postgres or SQLite, and this pool is for {other}"
         ))),
     }

@@ -11,6 +11,12 @@ pub(crate) enum Dialect {
     Sqlite,
 }
 
+impl Dialect {
+    pub(crate) fn pick<T>(self, postgres: T, sqlite: T) -> T {
+        if self == Self::Postgres { postgres } else { sqlite }
+    }
+}
+
 /// Writes statements for one dialect and namespace.
 #[derive(Clone, Debug)]
 pub(crate) struct Sql {
@@ -29,7 +35,7 @@ impl Sql {
     }
 
     pub(crate) fn pick<T>(&self, postgres: T, sqlite: T) -> T {
-        if self.dialect == Dialect::Postgres { postgres } else { sqlite }
+        self.dialect.pick(postgres, sqlite)
     }
 
     /// Fills in `template`, in which `{now}` is the time and any other `{name}` is ours.

@@ -11,8 +11,8 @@ use amends_core::machine::{self, Refusal};
 use amends_core::message::{Message, Notice, SentSignal};
 use amends_core::state::State;
 use amends_core::{Saga, Signal, Timestamp, json};
-use amends_runtime::port::{Record, Setup, Transport};
-use amends_runtime::{Crew, Error, KeepAlive, PostRelay, SetupError, lock, mint_run};
+use amends_runtime::port::{Record, Setup};
+use amends_runtime::{Crew, Entrance, Error, KeepAlive, PostRelay, SetupError, lock, mint_run};
 use sqlx::{Pool, SqlStr};
 use uuid::Uuid;
 
@@ -23,7 +23,8 @@ use crate::posts::Posts;
 use crate::records::Records;
 
 /// When a saga that was written straight into the store wakes by itself, should its post be lost.
-const WAKE_AFTER: Duration = Duration::from_secs(5);
+/// It is long, because a post also waits while the orchestrator is overloaded.
+const WAKE_AFTER: Duration = Duration::from_hours(1);
 /// How long a start waits to hear from a store in another database whether its key is taken.
 const ASK_STORE_FOR: Duration = Duration::from_millis(250);
 
@@ -57,19 +58,19 @@ struct Inner<DB: Backend> {
 }
 
 impl<DB: Backend> Outbox<DB> {
-    /// Migrates the pool's database, and starts relaying from it to `transport`.
+    /// Migrates the pool's database, and starts relaying from it.
     #[doc(hidden)]
     pub async fn open(
         pool: Pool<DB>,
         setup: &Setup,
         store: Option<SqlStore>,
-        transport: Arc<dyn Transport>,
+        entrance: Entrance,
         (crew, keep_alive): (&Crew, KeepAlive),
     ) -> Result<Self, SetupError> {
         let database = Arc::new(Database::open(pool, setup).await?);
         let posts = Arc::new(Posts::new(database.clone()));
         Ok(Self(Arc::new(Inner {
-            relay: PostRelay::start(posts.clone(), transport, crew),
+            relay: PostRelay::start(posts.clone(), entrance, crew),
             posts,
             is_store: store.as_ref().is_some_and(|store| store.identity == database.identity),
             store,

@@ -17,12 +17,13 @@ const STATEMENT_TIMEOUT: Duration = Duration::from_secs(15);
 /// sqlx pings a connection that comes back to its pool, and would wait for the answer without end.
 const GIVE_BACK_WITHIN: Duration = Duration::from_secs(5);
 
-/// If it is dropped during a statement or a transaction, its connection is closed, which rolls
-/// back. sqlx would instead wait for the connection, perhaps for ever, and keep its place in the pool.
+/// If it is dropped inside a transaction, or its connection does not answer, the connection is
+/// closed, which rolls back. sqlx would instead wait, perhaps for ever, and keep its place in the pool.
 pub(crate) struct Session<DB: Backend> {
     /// `None` only while it is dropped.
     connection: Option<PoolConnection<DB>>,
-    busy: bool,
+    /// Whether a statement has failed in a way that leaves the connection in doubt.
+    broken: bool,
     in_transaction: bool,
     /// This process's turn to write to a SQLite file.
     _turn: Option<OwnedMutexGuard<()>>,
@@ -30,7 +31,7 @@ pub(crate) struct Session<DB: Backend> {
 
 impl<DB: Backend> Session<DB> {
     pub(crate) fn new(connection: PoolConnection<DB>, turn: Option<OwnedMutexGuard<()>>) -> Self {
-        Self { connection: Some(connection), busy: false, in_transaction: false, _turn: turn }
+        Self { connection: Some(connection), broken: false, in_transaction: false, _turn: turn }
     }
 
     pub(crate) fn connection(&mut self) -> &mut DB::Connection {
@@ -42,10 +43,9 @@ impl<DB: Backend> Session<DB> {
         &'s mut self,
         work: impl FnOnce(&'s mut DB::Connection) -> F,
     ) -> sqlx::Result<T> {
-        let Self { connection, busy, .. } = self;
-        *busy = true;
+        let Self { connection, broken, .. } = self;
         let result = in_time(work(connection.as_mut().ok_or(sqlx::Error::PoolClosed)?)).await;
-        *busy = !matches!(result, Ok(_) | Err(sqlx::Error::Database(_)));
+        *broken = !matches!(result, Ok(_) | Err(sqlx::Error::Database(_)));
         result
     }
 
@@ -83,7 +83,7 @@ impl<DB: Backend> Drop for Session<DB> {
     fn drop(&mut self) {
         let Some(mut connection) = self.connection.take() else { return };
         match Handle::try_current() {
-            Ok(runtime) if !self.busy && !self.in_transaction => {
+            Ok(runtime) if !self.broken && !self.in_transaction => {
                 let give_back = connection.return_to_pool();
                 runtime.spawn(tokio::time::timeout(GIVE_BACK_WITHIN, give_back));
             }

@@ -21,9 +21,20 @@ pub(super) struct Batch {
     pub(super) requests: Vec<(Topic, Record)>,
     /// The offsets of the records whose effects these are.
     pub(super) finished: BTreeSet<i64>,
+    /// Those of them that are client calls, and were refused.
+    pub(super) refused: Vec<i64>,
 }
 
 impl Batch {
+    /// A command topic that is missing or wrong is refused before the transaction begins, so that
+    /// only the sagas with commands for it wait.
+    pub(super) async fn check_topics(&self, shelf: &Shelf) -> Result<(), PortError> {
+        for topic in self.requests.iter().map(|(topic, _)| topic).collect::<HashSet<_>>() {
+            shelf.cluster.layout(topic).await?;
+        }
+        Ok(())
+    }
+
     /// Commits, and waits until the local copy has the state. That wait also lets the broker end
     /// the transaction, where a next one begun at once would be sent back to wait 20 ms.
     pub(super) async fn commit(
@@ -33,9 +44,6 @@ impl Batch {
         claim: &Claim,
         position: Option<i64>,
     ) -> Result<(), PortError> {
-        for topic in self.requests.iter().map(|(topic, _)| topic).collect::<HashSet<_>>() {
-            shelf.cluster.layout(topic).await.map_err(|e| PortError::Unavailable(e.to_string()))?;
-        }
         let membership = shelf.membership().ok_or_else(|| outage(KafkaError::Canceled))?;
         let offsets = position.map(|position| claim.list(position));
 

@@ -1,7 +1,8 @@
 //! Reads all of a state topic into the local copy, for as long as the store is open.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use amends_runtime::Patience;
 use amends_runtime::port::PortError;
@@ -10,19 +11,22 @@ use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::asks::Asks;
 use super::copy::{LocalCopy, Update};
 use super::entry::Entry;
 use super::{KafkaStore, now};
-use crate::client::{Client, Listener, outage};
+use crate::client::{Client, Listener, PATIENCE, outage};
 use crate::codec::Record;
 use crate::topics::Topic;
 
 /// The most that goes into the copy in one transaction.
 const MOST_RECORDS: usize = 4096;
 const MOST_BYTES: usize = 16 << 20;
+/// How long the copy may refuse to be written, as on a full disk.
+const GIVE_UP_AFTER: Duration = Duration::from_mins(1);
 
 /// How far the copy has come.
 pub(super) struct Progress {
@@ -50,6 +54,8 @@ pub(super) struct Follower {
     consumer: Client<StreamConsumer<Listener>>,
     copy: Arc<LocalCopy>,
     asks: Arc<Asks>,
+    /// The end, when this began, of each partition that has not yet been read that far.
+    cold: HashMap<i32, i64>,
     pub(super) progress: Arc<Progress>,
 }
 
@@ -70,16 +76,24 @@ impl Follower {
                 positions.get(&partition).map_or(Offset::Beginning, |next| Offset::Offset(*next));
             start.add_partition_offset(&topic.name, partition, offset).map_err(outage)?;
         }
+        let name = topic.name.clone();
+        let ends = consumer.call(move |consumer| {
+            let end = |partition| {
+                Ok((partition, consumer.fetch_watermarks(&name, partition, PATIENCE)?.1))
+            };
+            (0..partitions).map(end).collect()
+        });
+        let cold = ends.await.map_err(outage)?;
         consumer.assign(&start).map_err(outage)?;
         let positions = (0..partitions).map(|_| watch::Sender::new(0)).collect();
         let progress = Arc::new(Progress { positions, warm: CancellationToken::new() });
         let (copy, asks) = (store.copy.clone(), store.asks.clone());
-        Ok(Self { saga: saga.to_owned(), origin, consumer, copy, asks, progress })
+        Ok(Self { saga: saga.to_owned(), origin, consumer, copy, asks, cold, progress })
     }
 
-    pub(super) async fn run(self) {
+    pub(super) async fn run(mut self) {
         let patience = Patience::new("following a state topic");
-        let mut at_end = HashSet::new();
+
         loop {
             let (mut update, mut verdicts) = (Update::default(), Vec::new());
             let (mut next, mut records, mut bytes) = (Some(self.consumer.recv().await), 0, 0);
@@ -98,21 +112,24 @@ impl Follower {
                             Entry::Other => {}
                         }
                     }
-                    Err(KafkaError::PartitionEOF(partition)) => _ = at_end.insert(partition),
+                    Err(KafkaError::PartitionEOF(partition)) => _ = self.cold.remove(&partition),
                     Err(error) => patience.complain(&error),
                 }
                 if records < MOST_RECORDS && bytes < MOST_BYTES {
                     next = self.consumer.recv().now_or_never();
                 }
             }
-            if records > 0 {
-                patience.insist(|| self.copy.apply(&self.saga, &self.origin, &update, now())).await;
+            let apply = || self.copy.apply(&self.saga, &self.origin, &update, now());
+            if records > 0 && timeout(GIVE_UP_AFTER, patience.insist(apply)).await.is_err() {
+                return self.copy.give_up();
             }
-            for (partition, next) in update.positions {
+            for (&partition, &next) in &update.positions {
                 self.progress.positions[partition as usize].send_replace(next);
+                // A partition that is written all the time never says that it is at its end.
+                self.cold.retain(|cold, end| *cold != partition || *end > next);
             }
             self.asks.answer(verdicts);
-            if at_end.len() == self.progress.positions.len() {
+            if self.cold.is_empty() {
                 self.progress.warm.cancel();
             }
         }

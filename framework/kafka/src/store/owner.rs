@@ -136,6 +136,7 @@ impl Owner {
         let producer: Client<Producer> = Client::new(&config, Listener::default())?;
         producer.call(|producer| producer.init_transactions(PATIENCE)).await.map_err(outage)?;
         shelf.catch_up(self.claim.partition).await?;
+        shelf.recall_refusals(&self.claim).await?;
         (seat.producer, seat.vacancy) = (Some(producer), None);
         Ok(())
     }
@@ -154,7 +155,9 @@ impl Owner {
                 |write: &Write| (write.revision > 1).then_some((write.run, write.revision - 1));
             let basis = ruling.map_or_else(|| write.and_then(before), |ruling| ruling.basis);
             let label = labels.get(&saga);
-            if basis != label.map(|label| (label.run, label.revision)) {
+            let mut heard = ruling.iter().flat_map(|ruling| &ruling.heard);
+            let is_void = heard.any(|(origin, _)| origin.is_withdrawn());
+            if is_void || basis != label.map(|label| (label.run, label.revision)) {
                 continue;
             }
             held.push(saga);
@@ -177,6 +180,7 @@ impl Owner {
                     && (verdict.is_ok() || place.ask.is_some())
                 {
                     batch.finished.insert(place.offset);
+                    batch.refused.extend(verdict.is_err().then_some(place.offset));
                 }
             }
         }
@@ -192,6 +196,8 @@ impl Owner {
         seat: &mut Seat,
         batch: Batch,
     ) -> Result<(), PortError> {
+        batch.check_topics(shelf).await?;
+        self.claim.refuse(&batch.refused);
         let producer = seat.producer.take().ok_or_else(|| outage(KafkaError::Canceled))?;
         let position = self.claim.position(&batch.finished);
         if let Err(error) = batch.commit(&producer, shelf, &self.claim, position).await {

@@ -176,7 +176,7 @@ impl Transport for KafkaStore {
     }
 
     fn healthy_since(&self) -> Option<Instant> {
-        self.kafka.healthy_since()
+        self.kafka.healthy_since().filter(|_| !self.copy.lost.is_cancelled())
     }
 
     async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError> {

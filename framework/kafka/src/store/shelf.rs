@@ -6,15 +6,17 @@ use std::sync::{Arc, Mutex};
 use amends_core::id::SagaId;
 use amends_runtime::port::{PortError, Subscription};
 use amends_runtime::{Crew, lock};
+use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata, StreamConsumer};
+use rdkafka::error::KafkaError;
 use tokio::sync::{mpsc, watch};
 
 use super::copy::LocalCopy;
 use super::follower::{Follower, Progress};
 use super::owner::Owner;
 use super::{KafkaStore, entry};
-use crate::claim::{Assignment, Claims, Committer};
-use crate::client::Client;
+use crate::claim::{Assignment, Claim, Claims, Committer};
+use crate::client::{Client, PATIENCE, outage};
 use crate::cluster::Cluster;
 use crate::codec;
 use crate::consumer::{Consumer, Subscriber};
@@ -82,7 +84,8 @@ impl Shelf {
 
     async fn consume(&self, consumer: Consumer, subscriber: Option<Subscriber>) {
         if let Some(subscriber) = subscriber {
-            consumer.run(&subscriber, PREFETCH).await;
+            // A replica that has lost its copy leaves its partitions to the others.
+            self.copy.lost.run_until_cancelled(consumer.run(&subscriber, PREFETCH)).await;
         }
         lock(&self.member).take();
         consumer.client.close().await;
@@ -125,6 +128,23 @@ impl Shelf {
     /// Proof of membership, for a transaction's offsets.
     pub(super) fn membership(&self) -> Option<ConsumerGroupMetadata> {
         lock(&self.member).as_ref()?.group_metadata()
+    }
+
+    /// Reads what the partition's last transaction noted with its offset.
+    pub(super) async fn recall_refusals(&self, claim: &Arc<Claim>) -> Result<(), PortError> {
+        let (member, claim) = (lock(&self.member).clone(), claim.clone());
+        let member = member.ok_or_else(|| outage(KafkaError::Canceled))?;
+        let recall = member.call(move |member| {
+            let mut wanted = TopicPartitionList::new();
+            wanted.add_partition(&claim.topic, claim.partition);
+            member
+                .committed_offsets(wanted, PATIENCE)?
+                .elements()
+                .iter()
+                .for_each(|it| claim.recall(it));
+            Ok(())
+        });
+        recall.await.map_err(outage)
     }
 
     /// Waits until the copy has all that was committed to `partition` before the call.

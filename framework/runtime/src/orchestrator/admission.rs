@@ -47,7 +47,7 @@ struct Gate {
 }
 
 /// Held by a start until it has been committed.
-pub(super) struct Pass<'a>(&'a Gate);
+pub(crate) struct Pass<'a>(&'a Gate);
 
 impl Drop for Pass<'_> {
     fn drop(&mut self) {

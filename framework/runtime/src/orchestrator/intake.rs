@@ -51,11 +51,16 @@ async fn take(core: &Core, Delivery { message, receipt, origin }: Delivery, crew
             verdict = submit().await;
         }
     }
-    match verdict {
-        Err(Miss::Dropped) => {}
-        Err(miss) if !is_asked && !matches!(notice, Notice::Tick { .. }) => {
-            receipt.dead_letter(&miss.explain(saga).to_string());
+    match (verdict, origin) {
+        (Err(Miss::Dropped), _) => {}
+        (Ok(_), _) => receipt.acknowledge(),
+        _ if is_asked || matches!(notice, Notice::Tick { .. }) => receipt.acknowledge(),
+        (Err(Miss::Unrunnable(reason)), Some(origin))
+            if !core.graphs.contains_key(&saga.definition) =>
+        {
+            tracing::warn!(%saga, reason, "a message is left for an owner that has its version");
+            origin.leave();
         }
-        _ => receipt.acknowledge(),
+        (Err(miss), _) => receipt.dead_letter(&miss.explain(saga).to_string()),
     }
 }

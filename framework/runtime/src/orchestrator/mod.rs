@@ -1,8 +1,8 @@
 //! The orchestrator: lanes that run the state machine, and the tasks that feed them.
 //!
-//! A response goes from [`intake`] to its lane's [`mailbox`]. The [`lane`] takes a batch, and
-//! a [`round`] has [`decide`] run the machine, commits, hands the requests to the [`relay`], and only then
-//! answers, upon which the response is acknowledged.
+//! A response goes from [`intake`] to its lane's [`mailbox`]. The [`lane`] takes a batch. A
+//! [`round`] has [`decide`] run the machine, commits, hands the requests to the [`relay`], and only
+//! then answers, upon which the response is acknowledged.
 
 mod admission;
 mod cache;
@@ -32,7 +32,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-use self::admission::Admission;
+use self::admission::{Admission, Pass};
 use self::clock::Clock;
 use self::mailbox::{Mailbox, Task};
 use self::relay::Relay;
@@ -98,6 +98,7 @@ impl Orchestrator {
                 subscriptions.push(transport.subscribe(&address, intake::PREFETCH).await?);
             }
         }
+        let left = store.outbox().await?;
         let core = Arc::new(Core {
             clock: Clock::new(store.now().await?),
             mailboxes: (0..store.lanes().max(1)).map(|_| Mailbox::default()).collect(),
@@ -121,9 +122,13 @@ impl Orchestrator {
         for definition in core.graphs.keys() {
             upkeep.spawn_chore(admission::keep(core.clone(), definition.clone()));
         }
-        chores.spawn_chore(sweep::run(core.clone()));
+        chores.spawn_chore(sweep::run(core.clone(), left));
         chores.spawn_chore(timers::run(core.clone(), grace));
         Ok(Self { core, lanes, chores, intake, upkeep })
+    }
+
+    pub(crate) fn core(&self) -> Arc<Core> {
+        self.core.clone()
     }
 
     /// A client for `S`, if this orchestrator runs it.
@@ -173,13 +178,17 @@ impl Core {
         read(&*self.store, &[saga.id]).await?.pop().ok_or_else(|| Error::NotFound(saga.clone()))
     }
 
+    /// Waits until there is room for another saga. The pass is held until its start has gone on.
+    pub(crate) async fn admit(&self, definition: &DefinitionId) -> Option<Pass<'_>> {
+        let pass = self.admission.admit(definition).await;
+        self.relay.room().await;
+        pass
+    }
+
     /// Tells a saga what a client says, and gives its run once the effect is durable.
     pub(crate) async fn call(&self, saga: &SagaRef, notice: Notice) -> Result<RunId, Error> {
-        let mut _pass = None;
-        if matches!(notice, Notice::Start { .. }) {
-            _pass = self.admission.admit(&saga.definition).await;
-            self.relay.room().await;
-        }
+        let is_start = matches!(notice, Notice::Start { .. });
+        let _pass = if is_start { self.admit(&saga.definition).await } else { None };
         let verdict = tokio::time::timeout(CALL_TIMEOUT, async {
             let _turn = self.calls.acquire().await.map_err(|_| Miss::Dropped)?;
             match self.store.owners() {

@@ -85,7 +85,7 @@ impl Relay {
     }
 }
 
-fn weight(request: &Request) -> usize {
+pub(super) fn weight(request: &Request) -> usize {
     OVERHEAD + request.body.len()
 }
 

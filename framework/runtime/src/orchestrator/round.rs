@@ -9,9 +9,10 @@ use super::decide::{Decision, Found, decide};
 use super::lane::Lane;
 use super::mailbox::{Task, Work};
 use super::outbox::Parcel;
+use super::relay;
 use crate::port::{Commit, PortError, Record, Ruling, Write};
 
-/// A round stops reading, and stops deciding, at this many bytes of state.
+/// A round stops reading, and stops deciding, at this many bytes of state and requests.
 const BUDGET: usize = 16 << 20;
 /// The most sagas that one statement reads, since their sizes are not known beforehand.
 const READ_AT_ONCE: usize = 128;
@@ -48,6 +49,7 @@ impl Lane {
             let basis = found.basis();
             let decision = decide(&self.core.graphs, found, &work.jobs, now);
             bytes += decision.write.as_ref().map_or(0, written_bytes);
+            bytes += decision.requests.iter().map(relay::weight).sum::<usize>();
             parts.push(Part { work, decision, basis, fresh, holds: false });
             if bytes >= BUDGET {
                 break;
@@ -161,7 +163,9 @@ impl Lane {
         }
         if let Some(known) = decision.known {
             match known.state.ending() {
-                Some(ending) => _ = self.core.waiters.announce(work.saga, Ok(ending)),
+                Some(ending) => {
+                    _ = self.core.waiters.announce(work.saga, (known.state.run(), Ok(ending)))
+                }
                 None => self.cache.put(known),
             }
         }

@@ -16,26 +16,30 @@ const SWEEP_EVERY: Duration = Duration::from_millis(400);
 /// The most sagas that are recovered at once.
 const BATCH: usize = 1024;
 
-pub(super) async fn run(core: Arc<Core>) {
+/// `left` is what the outbox held before this replica wrote to it.
+pub(super) async fn run(core: Arc<Core>, left: Vec<OutboxRow>) {
     let patience = Patience::new("sweeping the outbox");
     // After a restart the rows are most likely this replica's own, so their leases are not waited
     // for. If their writer lives, some requests are sent twice, as any may be.
-    patience.insist(|| sweep(&core, |_| true)).await;
+    patience.insist(|| sweep(&core, left.clone())).await;
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
         // After an outage, the writers get the time to renew their rows.
         if core.clock.calm_for(&core.routes) > LEASE / 2 {
             let now = core.clock.now();
-            if let Err(error) = sweep(&core, |row| row.expires_at <= now).await {
+            let expired = async {
+                let rows = core.store.outbox().await?.into_iter();
+                sweep(&core, rows.filter(|row| row.expires_at <= now).collect()).await
+            };
+            if let Err(error) = expired.await {
                 patience.complain(&error);
             }
         }
     }
 }
 
-async fn sweep(core: &Core, is_left: impl Fn(&OutboxRow) -> bool) -> Result<(), PortError> {
-    let mut rows = core.store.outbox().await?;
-    rows.retain(|row| core.graphs.contains_key(&row.definition) && is_left(row));
+async fn sweep(core: &Core, mut rows: Vec<OutboxRow>) -> Result<(), PortError> {
+    rows.retain(|row| core.graphs.contains_key(&row.definition));
     if rows.is_empty() {
         return Ok(());
     }

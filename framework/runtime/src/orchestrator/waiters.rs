@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use amends_core::id::{SagaId, SagaRef};
+use amends_core::id::{RunId, SagaId, SagaRef};
 use amends_core::state::{Ending, StateError};
 use amends_core::{Outcome, Saga};
 use tokio::sync::oneshot;
@@ -20,7 +20,8 @@ const LAZY: Duration = Duration::from_millis(100);
 const STAY_EAGER: Duration = Duration::from_secs(10);
 const BATCH: usize = 1024;
 
-type News = Result<Ending, (SagaRef, StateError)>;
+/// Which run has ended, and how.
+type News = (RunId, Result<Ending, (SagaRef, StateError)>);
 
 #[derive(Default)]
 pub(crate) struct Waiters(Mutex<Inner>);
@@ -61,8 +62,13 @@ impl Waiters {
 }
 
 impl Watch {
-    pub(crate) async fn outcome<S: Saga>(mut self) -> Result<Outcome<S>, Error> {
-        match (&mut self.news).await.map_err(|_| Error::ShutDown)? {
+    pub(crate) async fn outcome<S: Saga>(mut self, run: RunId) -> Result<Outcome<S>, Error> {
+        let mut news = (&mut self.news).await;
+        // A replica that lags its store can have told of the run that had the key before.
+        if news.as_ref().is_ok_and(|(ended, _)| *ended != run) {
+            news = (&mut self.waiters.watch(self.saga).news).await;
+        }
+        match news.map_err(|_| Error::ShutDown)?.1 {
             Ok(ending) => Ok(ending.decode()?),
             Err((saga, error)) => Err(Error::Unrunnable { saga, reason: error.to_string() }),
         }
@@ -110,7 +116,7 @@ async fn announce_ended(core: &Core, sagas: &[SagaId]) -> Result<bool, PortError
     for stored in records.into_iter().map(|record| record.stored) {
         let news = stored.open().map(|state| state.ending()).map_err(|e| (stored.saga.clone(), e));
         if let Some(news) = news.transpose() {
-            elsewhere |= core.waiters.announce(stored.saga.id, news);
+            elsewhere |= core.waiters.announce(stored.saga.id, (stored.run, news));
         }
     }
     Ok(elsewhere)

@@ -29,8 +29,11 @@ pub trait Origin: Any + Debug + Send + Sync {
     /// Whether it came from [`Owners::ask`].
     fn is_asked(&self) -> bool;
 
-    /// Whether another replica has become the one to take it.
+    /// Whether it is no longer to be taken: another replica has it, or has answered it.
     fn is_withdrawn(&self) -> bool;
+
+    /// Leaves it in the log, unfinished, for the next owner.
+    fn leave(&self);
 }
 
 /// What a lane made of one saga's messages. It commits with the saga's write, if there is one,

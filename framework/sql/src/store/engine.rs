@@ -130,7 +130,8 @@ impl<DB: Backend, W: BatchWriter<DB>> Store for Engine<DB, W> {
             int(until.0),
             int(most),
         ];
-        let rows = self.database.write(&self.claim_due, &params).await;
+        let mut session = self.database.next_writer(&self.database.pool).await.map_err(outage)?;
+        let rows = session.fetch(&self.claim_due, &params).await;
         rows.and_then(|rows| rows.iter().map(|row| row.text(0)).collect()).map_err(outage)
     }
 

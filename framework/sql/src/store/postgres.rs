@@ -19,12 +19,19 @@ const LANES: usize = 2;
 const CONNECTIONS: u32 = 10;
 
 pub(super) async fn open(url: &str, setup: &Setup) -> Result<SqlStore, SetupError> {
-    let options: PgConnectOptions = url.parse().map_err(|error| {
+    let invalid = |why: &dyn std::fmt::Display| {
         SetupError::Misconfigured(format!(
-            "the Postgres URL is not valid: {error}; write it as \
+            "the Postgres URL is not valid: {why}; write it as \
              postgres://USER:PASSWORD@HOST:PORT/DATABASE, with the password percent-encoded"
         ))
-    })?;
+    };
+    // A `/` or `#` in a password would pass the rest of it off as the host or the database.
+    let (before_query, _) = url.split_once('?').unwrap_or((url, ""));
+    if before_query.splitn(4, ['/', '#']).nth(3).is_some_and(|path| path.contains('@')) {
+        return Err(invalid(&"it has an `@` after its host"));
+    }
+    let options: PgConnectOptions = url.parse().map_err(|error| invalid(&error))?;
+    let place = format!("Postgres at {}:{}", options.get_host(), options.get_port());
     // PgBouncer refuses `extra_float_digits`, and we store no floats.
     let options = options.extra_float_digits(None).disable_statement_logging();
     let pool = PgPoolOptions::new()
@@ -32,7 +39,7 @@ pub(super) async fn open(url: &str, setup: &Setup) -> Result<SqlStore, SetupErro
         .acquire_timeout(Duration::from_secs(5))
         .acquire_slow_threshold(Duration::from_secs(5))
         .connect_lazy_with(options);
-    let database = Database::open(pool, setup).await?;
+    let database = Database::open_at(&place, pool, setup).await?;
     let params: Vec<String> = (1..=25).map(|number| format!("${number}")).collect();
     let call = database.sql.both(&format!("SELECT {{commit_batch}}({})", params.join(", ")));
     Ok(assemble(database, Call(call)))

@@ -39,8 +39,11 @@ pub(super) async fn open(url: &str, setup: &Setup) -> Result<SqlStore, SetupErro
     turn_on_wal(&options).await.map_err(|error| explain(&place, &error))?;
 
     let pool = || SqlitePoolOptions::new().test_before_acquire(false);
-    let database =
-        Database::open(pool().max_connections(4).connect_lazy_with(options.clone()), setup);
+    let database = Database::open_at(
+        &place,
+        pool().max_connections(4).connect_lazy_with(options.clone()),
+        setup,
+    );
     let database = database.await?;
     let options = options
         .pragma("cache_size", "-16384")
@@ -167,7 +170,7 @@ impl BatchWriter<Sqlite> for Statements {
         database: &Database<Sqlite>,
         commit: &Commit,
     ) -> sqlx::Result<Vec<SagaId>> {
-        let mut session = database.writer_from(&self.pool).await?;
+        let mut session = database.next_writer(&self.pool).await?;
         session.begin(database.sql.begin(BUSY_TIMEOUT)).await?;
         let written = self.write(&mut session, commit).await?;
         session.commit().await.map(|()| written)

@@ -13,6 +13,7 @@ use amends_runtime::SetupError;
 use amends_runtime::port::{Namespace, PortError};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqlitePool};
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 pub(super) use self::write::Update;
@@ -27,6 +28,10 @@ pub(super) struct LocalCopy {
     readers: SqlitePool,
     /// Keeps other replicas on this machine to files of their own.
     lock: File,
+    /// Where it is noted that the file is not to be opened again.
+    condemnation: PathBuf,
+    /// Fires when the copy can no longer be kept. Only a restart makes a new one.
+    pub(super) lost: CancellationToken,
 }
 
 impl LocalCopy {
@@ -53,9 +58,10 @@ impl LocalCopy {
             .pragma("wal_autocheckpoint", "16384")
             .row_buffer_size(1024)
             .disable_statement_logging();
-        if let Err(error) = prepare(&options).await {
-            tracing::warn!(%error, "the local copy of the Kafka store is damaged, and is made anew");
-            for extension in ["db", "db-wal", "db-shm"] {
+        let condemnation = file.with_extension("damaged");
+        if condemnation.exists() || prepare(&options).await.is_err() {
+            tracing::warn!("the local copy of the Kafka store is damaged, and is made anew");
+            for extension in ["db", "db-wal", "db-shm", "damaged"] {
                 _ = std::fs::remove_file(file.with_extension(extension));
             }
             prepare(&options).await.map_err(|error| unusable(&error))?;
@@ -66,7 +72,23 @@ impl LocalCopy {
             let pool = pool.max_lifetime(None).idle_timeout(None).test_before_acquire(false);
             pool.connect_with(options.clone()).await.map_err(|error| unusable(&error))
         };
-        Ok(Self { writer: pool(1).await?, readers: pool(READERS).await?, lock })
+        let (writer, readers) = (pool(1).await?, pool(READERS).await?);
+        Ok(Self { writer, readers, lock, condemnation, lost: CancellationToken::new() })
+    }
+
+    pub(super) fn give_up(&self) {
+        tracing::error!("the local copy of the Kafka store cannot be kept; restart this replica");
+        _ = File::create(&self.condemnation);
+        self.lost.cancel();
+    }
+
+    fn failed(&self, error: sqlx::Error) -> PortError {
+        let code = error.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
+        // SQLite's codes for a damaged file, and for one that is no database.
+        if code.is_some_and(|code| matches!(code & 0xff, 11 | 26)) && !self.lost.is_cancelled() {
+            self.give_up();
+        }
+        PortError::Unavailable(format!("the local copy of the Kafka store failed: {error}"))
     }
 
     pub(super) async fn close(&self) {
@@ -99,10 +121,4 @@ async fn prepare(options: &SqliteConnectOptions) -> sqlx::Result<()> {
     let made =
         sqlx::Executor::execute(&mut connection, sqlx::raw_sql(include_str!("schema.sql"))).await;
     connection.close().await.and(made.map(drop))
-}
-
-fn broken(error: sqlx::Error) -> PortError {
-    PortError::Unavailable(format!(
-        "the local copy of the Kafka store failed: {error}; if that lasts, delete it and restart"
-    ))
 }

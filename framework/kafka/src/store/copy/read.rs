@@ -8,7 +8,7 @@ use amends_core::state::Stored;
 use amends_runtime::port::{PortError, Record};
 use uuid::Uuid;
 
-use super::{LocalCopy, broken};
+use super::LocalCopy;
 use crate::store::entry::{Label, PieceId};
 
 impl LocalCopy {
@@ -22,7 +22,7 @@ impl LocalCopy {
             .bind(list(sagas))
             .fetch_all(&self.readers)
             .await
-            .map_err(broken)?;
+            .map_err(|error| self.failed(error))?;
         Ok(rows.iter().map(|(id, label)| (saga_id(id), Label::decode(label))).collect())
     }
 
@@ -35,7 +35,7 @@ impl LocalCopy {
             .bind(list(sagas))
             .fetch_all(&self.readers)
             .await
-            .map_err(broken)?;
+            .map_err(|error| self.failed(error))?;
 
         let (mut heads, mut pieces) = (Vec::new(), BTreeMap::<PieceId, Vec<u8>>::new());
         for (id, name, label, wake_at, chunk, piece, bytes) in rows {
@@ -80,7 +80,8 @@ impl LocalCopy {
              FROM json_each($3) AS owned",
         );
         let query = query.bind(saga).bind(version).bind(serde_json::json!(partitions).to_string());
-        let time: Option<i64> = query.fetch_one(&self.readers).await.map_err(broken)?;
+        let time: Option<i64> =
+            query.fetch_one(&self.readers).await.map_err(|error| self.failed(error))?;
         Ok(time.map(Timestamp))
     }
 
@@ -99,7 +100,7 @@ impl LocalCopy {
         );
         let query = query.bind(saga).bind(partition).bind(cutoff.0).bind(most);
         let rows: Vec<(Vec<u8>, Option<u32>, Option<u32>)> =
-            query.fetch_all(&self.readers).await.map_err(broken)?;
+            query.fetch_all(&self.readers).await.map_err(|error| self.failed(error))?;
         let mut sagas: Vec<_> = rows.iter().map(|(id, ..)| saga_id(id)).collect();
         sagas.dedup();
         let pieces =

@@ -8,7 +8,7 @@ use amends_runtime::port::PortError;
 use bytes::Bytes;
 use sqlx::{QueryBuilder, Sqlite, SqliteConnection};
 
-use super::{LocalCopy, broken};
+use super::LocalCopy;
 use crate::store::entry::{Label, PieceId};
 use crate::topics::TOMBSTONES_LAST;
 
@@ -41,7 +41,7 @@ impl LocalCopy {
             let is_stale = |(.., its_origin, read_at): &(_, _, String, i64)| {
                 its_origin != origin || now.since(Timestamp(*read_at)) > TOMBSTONES_LAST / 2
             };
-            if positions.iter().any(is_stale) {
+            if positions.iter().all(is_stale) {
                 let wipe = "DELETE FROM heads WHERE saga = $1; DELETE FROM pieces WHERE saga = $1;
                             DELETE FROM positions WHERE saga = $1";
                 sqlx::query(wipe).bind(saga).execute(&mut *transaction).await?;
@@ -50,7 +50,7 @@ impl LocalCopy {
             transaction.commit().await?;
             Ok(positions.into_iter().map(|(partition, next, ..)| (partition, next)).collect())
         };
-        resume.await.map_err(broken)
+        resume.await.map_err(|error| self.failed(error))
     }
 
     pub(in crate::store) async fn apply(
@@ -75,7 +75,7 @@ impl LocalCopy {
             positions.build().execute(&mut *transaction).await?;
             transaction.commit().await
         };
-        apply.await.map_err(broken)
+        apply.await.map_err(|error| self.failed(error))
     }
 
     /// Moves to `until` the wake-up times of sagas that are due, and gives their keys. The topic
@@ -104,7 +104,7 @@ impl LocalCopy {
             .bind(most)
             .fetch_all(&self.writer)
             .await
-            .map_err(broken)?;
+            .map_err(|error| self.failed(error))?;
         Ok(labels.iter().map(|label| Label::decode(label).key).collect())
     }
 }
