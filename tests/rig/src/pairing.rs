@@ -15,10 +15,14 @@ pub struct Pairing {
 
 const POSTGRES: Option<Server> = Some(Server::Postgres);
 const RABBITMQ: Option<Server> = Some(Server::RabbitMq);
+const KAFKA: Option<Server> = Some(Server::Kafka);
 
 /// Every pairing that Amends supports.
 pub const PAIRINGS: &[Pairing] = &[
     Pairing { name: "postgres+rabbitmq", store: POSTGRES, database: POSTGRES, broker: RABBITMQ },
+    Pairing { name: "postgres+kafka", store: POSTGRES, database: POSTGRES, broker: KAFKA },
+    Pairing { name: "kafka+kafka", store: KAFKA, database: POSTGRES, broker: KAFKA },
+    Pairing { name: "sqlite+kafka", store: None, database: None, broker: KAFKA },
     Pairing { name: "sqlite+rabbitmq", store: None, database: None, broker: RABBITMQ },
     Pairing { name: "postgres+in-process", store: POSTGRES, database: POSTGRES, broker: None },
     Pairing { name: "sqlite+in-process", store: None, database: None, broker: None },
@@ -46,7 +50,9 @@ impl Pairing {
 
     /// The links that cross the network.
     pub fn links(&self) -> impl Iterator<Item = (Link, Server)> + use<> {
-        [(Link::Store, self.store), (Link::Database, self.database), (Link::Broker, self.broker)]
+        // The Kafka store is reached as the broker is.
+        let store = self.store.filter(|_| self.store != KAFKA);
+        [(Link::Store, store), (Link::Database, self.database), (Link::Broker, self.broker)]
             .into_iter()
             .filter_map(|(link, server)| Some((link, server?)))
     }

@@ -2,6 +2,7 @@ use std::collections::HashMap;
 
 use amends_test_support::{PrivateServers, Proxy, Scratch, Server, unique_name};
 use sqlx::AnyPool;
+use tempfile::TempDir;
 
 use crate::protocol::{Briefing, Role};
 use crate::{Link, Pairing, ledger};
@@ -18,6 +19,8 @@ pub struct Site {
     urls: HashMap<Link, String>,
     proxies: HashMap<Link, Proxy>,
     _scratch: Vec<Scratch>,
+    /// Holds the Kafka store's local copies.
+    folder: TempDir,
     private: Option<PrivateServers>,
 }
 
@@ -52,9 +55,18 @@ impl Site {
         urls.extend(pairing.broker.map(|server| (Link::Broker, url(server))));
 
         let mut proxies = HashMap::new();
-        for (link, _) in pairing.links() {
-            proxies.insert(link, Proxy::start(&urls[&link]).await);
+        for (link, server) in pairing.links() {
+            let proxy = match (server, &private) {
+                // Kafka tells its clients where to connect, so its proxy must be at that address.
+                (Server::Kafka, Some(private)) => {
+                    let [front, back] = ["AMENDS_KAFKA_PROXY_URL", "AMENDS_KAFKA_BEHIND_PROXY_URL"];
+                    Proxy::start_at(private.export(front), private.export(back)).await
+                }
+                _ => Proxy::start(&urls[&link]).await,
+            };
+            proxies.insert(link, proxy);
         }
+        let folder = tempfile::tempdir().expect("a temporary folder");
         let namespace = unique_name();
         Self {
             pairing,
@@ -64,6 +76,7 @@ impl Site {
             urls,
             proxies,
             _scratch: scratch,
+            folder,
             private,
         }
     }
@@ -83,7 +96,8 @@ impl Site {
 
     /// The proxy on a link that crosses the network.
     pub fn proxy(&self, link: Link) -> &Proxy {
-        &self.proxies[&link]
+        let is_broker = link == Link::Store && self.pairing.store == Some(Server::Kafka);
+        &self.proxies[if is_broker { &Link::Broker } else { &link }]
     }
 
     /// Where `link` leads, with no proxy in between.
@@ -92,7 +106,11 @@ impl Site {
     }
 
     pub(crate) fn briefing(&self, role: Role) -> Briefing {
+        let kafka = format!("?partitions=4&folder={}", self.folder.path().display());
         let route = |link| match self.proxies.get(&link) {
+            _ if self.url(link).starts_with("kafka:") => {
+                self.proxy(link).reroute(self.url(link)) + &kafka
+            }
             Some(proxy) => proxy.reroute(self.url(link)),
             None => self.url(link).to_owned(),
         };

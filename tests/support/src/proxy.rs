@@ -38,10 +38,16 @@ pub struct Proxy {
 impl Proxy {
     /// Starts a proxy for the server that `url` names.
     pub async fn start(url: &str) -> Self {
+        Self::start_at("tcp://127.0.0.1:0", url).await
+    }
+
+    /// The same, listening on the port that `front` names.
+    pub async fn start_at(front: &str, url: &str) -> Self {
+        let front = ("127.0.0.1", Url::parse(front).expect("a URL").port().expect("a port"));
         let url = Url::parse(url).expect("a URL");
         let host = url.host_str().expect("a host").to_owned();
         let target = (host, url.port().unwrap_or(if url.scheme() == "amqp" { 5672 } else { 5432 }));
-        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a loopback port");
+        let listener = TcpListener::bind(front).await.expect("a loopback port");
         let port = listener.local_addr().expect("a bound port").port();
         let (weather, cuts) = (watch::Sender::new(Weather::Clear), watch::Sender::new(()));
         let connections = Arc::<AtomicU64>::default();

@@ -12,6 +12,8 @@ pub enum Server {
     Postgres,
     /// RabbitMQ.
     RabbitMq,
+    /// Apache Kafka.
+    Kafka,
 }
 
 impl Server {
@@ -20,6 +22,7 @@ impl Server {
         match self {
             Self::Postgres => "postgres",
             Self::RabbitMq => "rabbitmq",
+            Self::Kafka => "kafka",
         }
     }
 

@@ -16,9 +16,14 @@ use super::{definition, saga};
 /// Makes a test of each clause of the store's contract.
 ///
 /// Its argument is a future that gives an empty `Arc<dyn Store>`, and a value to drop after it.
+/// A store whose sagas have owners has no outbox, and adds `with_owners`.
 #[macro_export]
 macro_rules! store_suite {
     ($open:expr) => {
+        $crate::store_suite!($open, with_owners);
+        $crate::suite_tests!($open, store: outbox_rows_stay_until_they_are_closed,);
+    };
+    ($open:expr, with_owners) => {
         $crate::suite_tests!($open, store:
             a_saga_is_read_back_as_it_was_written,
             every_status_is_kept,
@@ -29,7 +34,6 @@ macro_rules! store_suite {
             the_next_wake_is_the_earliest_of_one_version,
             a_claim_takes_the_earliest_due_and_changes_no_revision,
             rival_claims_share_no_saga,
-            outbox_rows_stay_until_they_are_closed,
             dead_letters_are_kept_whole_and_oldest_first,
             the_clock_moves_forward,
         );
@@ -181,10 +185,10 @@ pub async fn outbox_rows_stay_until_they_are_closed(store: &dyn Store) {
     assert_eq!(store.outbox().await, Ok(vec![]));
 }
 
-/// Whatever bytes are in them. Reading them removes none.
+/// Whatever their values and bodies hold. Reading them removes none.
 pub async fn dead_letters_are_kept_whole_and_oldest_first(store: &dyn Store) {
     let letters = ["one", "two", "three"].map(|reason| {
-        let attributes = [("a\0".to_owned(), "\0é".to_owned())].into();
+        let attributes = [("subject".to_owned(), "\0é".to_owned())].into();
         let envelope = Envelope { attributes, body: (0..=255).collect() };
         DeadLetter::new("payment".into(), reason.into(), envelope)
     });

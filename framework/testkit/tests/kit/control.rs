@@ -60,6 +60,16 @@ fn a_signal_that_is_unknown_unreadable_or_too_late_is_refused() {
 }
 
 #[test]
+fn a_signal_for_a_wait_that_was_skipped_is_refused() {
+    let mut sim = steps(stubs(), |saga| {
+        saga.when(|_| false, |saga| saga.wait::<Go>(HOUR));
+        saga.step(|_| Book(1));
+    });
+    assert_eq!(sim.signal(&Go(1)), Err(Refusal::NotWaiting));
+    assert_eq!(sim.status(), Status::Running);
+}
+
+#[test]
 fn a_cancel_hears_out_the_attempt_that_is_out_and_then_undoes_it() {
     let mut sim = toy(stubs());
     assert_eq!((sim.cancel("stop"), sim.cancel("again")), (Ok(()), Ok(())));

@@ -40,3 +40,11 @@ mod in_process {
 mod rabbitmq {
     amends_testkit::transport_suite!(super::transport("sqlite_rabbitmq"));
 }
+
+mod kafka_store {
+    amends_testkit::store_suite!(super::store("kafka"), with_owners);
+}
+
+mod kafka {
+    amends_testkit::transport_suite!(super::transport("postgres_kafka"));
+}

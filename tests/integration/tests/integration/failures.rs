@@ -85,4 +85,29 @@ scenarios!(
         assert_eq!(node.compensated("a").await, Cause::TimedOut { step: Some("charge".into()) });
         assert_eq!(world.ledger("a").await, ["reserve", "undo-reserve"]);
     }
+
+    #[on(postgres)]
+    async fn a_handler_that_times_out_inside_a_query_is_reported_and_not_run_for_ever(
+        world: &World,
+    ) {
+        let desk = world.desk(world.shop.all(&world.pool)).await;
+        let mut rival = world.pool.begin().await.unwrap();
+        let lock = sqlx::AssertSqlSafe(format!("LOCK TABLE {}", world.shop.table));
+        sqlx::raw_sql(lock).execute(&mut *rival).await.unwrap();
+        let mut command = crate::world::desk::charge("a");
+        command.timeout = std::time::Duration::from_secs(2);
+        assert_says(crate::world::desk::failure(desk.serve(&command).await), &["TimedOut"]);
+    }
+
+    #[on(databases)]
+    async fn a_reply_that_could_not_be_read_back_is_a_bug_and_leaves_nothing(world: &World) {
+        let node = world.replica::<Order>().await;
+        let too_deep = (0..200).fold(mug(), |inner, _| json!([inner]));
+        world.shop.when("a", "charge", Quirk::Reply(too_deep));
+        node.begin("a").await;
+        assert_says(node.stalled("a").await, &["once written, cannot be read"]);
+        node.cancel("a", "enough").await.unwrap();
+        node.compensated("a").await;
+        assert_eq!(world.ledger("a").await, ["reserve", "undo-reserve"]);
+    }
 );

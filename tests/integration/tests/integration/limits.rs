@@ -103,4 +103,18 @@ scenarios!(
             assert_eq!(world.ledger(key).await, DONE);
         }
     }
+
+    #[on(databases)]
+    async fn more_state_than_one_round_takes_is_all_read_and_written(world: &World) {
+        let (node, keys) = (world.replica::<Reviewed>().await, keys(140));
+        let input = json!("x".repeat(60_000));
+        join_all(keys.iter().map(async |key| node.start(key, &input).await.unwrap())).await;
+        node.amends.shutdown().await;
+        let node = world.replica::<Reviewed>().await;
+        let review = Review(input);
+        join_all(keys.iter().map(async |key| node.signal(key, &review).await.unwrap())).await;
+        for key in &keys {
+            assert!(node.completed(key).await == review.0);
+        }
+    }
 );

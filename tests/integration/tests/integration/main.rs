@@ -12,6 +12,8 @@ mod dead_letters;
 mod failures;
 mod handler_check;
 mod inbox;
+mod kafka_store;
+mod kafka_transport;
 mod late;
 mod limits;
 mod migrations;

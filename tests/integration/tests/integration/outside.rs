@@ -237,4 +237,23 @@ scenarios!(
         assert_eq!(desk.serve(&command).await, REPLIED);
         assert_eq!(script.calls(&command), ["charge", "charge"]);
     }
+
+    #[on(databases)]
+    async fn a_command_that_cannot_be_read_leaves_nothing_in_doubt(world: &World) {
+        let (desk, script) = open(world).await;
+        let command = Request { body: r#""\ud800""#.into(), ..charge("a") };
+        assert_says(failure(desk.serve(&command).await), &["Bug", "cannot be read"]);
+        assert_eq!(desk.undo(&command).await, CONFIRMED);
+        assert_eq!(script.calls(&command), [""; 0]);
+    }
+
+    #[on(databases)]
+    async fn absent_is_not_trusted_while_a_holder_whose_lease_lapsed_may_still_call(world: &World) {
+        let (desk, script) = open(world).await;
+        let command = in_doubt(&desk, &script, Lookup::Absent).await;
+        let lapsed = "lease_holder = 1, lease_until = since";
+        execute(&world.pool, format!("UPDATE {} SET {lapsed}", world.table("inbox"))).await;
+        assert_eq!(desk.undo(&command).await, CONFIRMED);
+        assert_eq!(script.calls(&command), ["charge", "refund"]);
+    }
 );

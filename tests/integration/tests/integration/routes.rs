@@ -29,7 +29,7 @@ scenarios!(
         assert_eq!(world.ledger("a").await, DONE);
     }
 
-    #[on(brokers)]
+    #[on(sql_brokers)]
     async fn one_participant_is_reached_in_process_and_another_with_its_own_database_by_broker(
         world: &World,
     ) {

@@ -74,6 +74,10 @@ scenarios!(
         assert_says(new.cancel("old", "no").await.unwrap_err(), &["does not run order.v1"]);
         assert_eq!(new.status("old").await.unwrap(), Status::Running);
 
+        if world.pairing.store.is_none() {
+            // It would keep the partition, and only an owner can run a saga.
+            new.amends.shutdown().await;
+        }
         let old = world.replica::<Order>().await;
         old.completed("old").await;
         assert_eq!(world.ledger("old").await, DONE);
@@ -142,5 +146,28 @@ scenarios!(
             sqlx::query_scalar::<_, Vec<u8>>(head).fetch_one(&store).await.unwrap().len(),
             3
         );
+    }
+
+    #[on(every_pairing)]
+    async fn a_replica_that_cannot_run_a_saga_keeps_its_signal_for_one_that_can(world: &World) {
+        let node = world.replica::<Reviewed>().await;
+        for key in ["reshaped", "superseded"] {
+            node.begin(key).await;
+            node.reached(key, "review: waiting").await;
+        }
+        node.amends.shutdown().await;
+        let node = world.replica::<NewOrder>().await;
+        node.signal("superseded", &Review(json!("yes"))).await.unwrap();
+        node.amends.shutdown().await;
+        let node = world.replica::<Reviewed>().await;
+        assert_eq!(node.completed("superseded").await, json!("yes"));
+        node.amends.shutdown().await;
+
+        let node = world.replica::<Reshaped>().await;
+        node.signal("reshaped", &Review(json!("fine"))).await.unwrap();
+        node.amends.shutdown().await;
+        let node = world.replica::<Reviewed>().await;
+        node.resume("reshaped").await.unwrap();
+        assert_eq!(node.completed("reshaped").await, json!("fine"));
     }
 );

@@ -1,4 +1,4 @@
-//! What RabbitMQ does to its consumers.
+//! What a broker does to its consumers.
 
 use std::ops::Range;
 
@@ -57,7 +57,7 @@ async fn consumers_come_back_after_their_queue_is_deleted(pairing: Pairing) {
     conclude(&fleet, &load).await;
 }
 
-scenario!(consumers_come_back_after_a_blackhole_in_mid_handler on postgres_rabbitmq, sqlite_rabbitmq);
+scenario!(consumers_come_back_after_a_blackhole_in_mid_handler on postgres_rabbitmq, sqlite_rabbitmq, kafka_kafka);
 async fn consumers_come_back_after_a_blackhole_in_mid_handler(pairing: Pairing) {
     let fleet = fleet(pairing).await;
     let (node, load) = (fleet.add(held_in(Step::Reserve, Role::BOTH)), Load::new(&fleet));

@@ -108,7 +108,7 @@ async fn unheard(fleet: &Fleet, node: &Process, then: impl Future<Output = ()>) 
     }
 }
 
-scenario!(recovery_outlasts_a_store_restart_and_reports_the_one_saga_that_it_cannot_read);
+scenario!(recovery_outlasts_a_store_restart_and_reports_the_one_saga_that_it_cannot_read on postgres_rabbitmq, sqlite_rabbitmq, postgres_in_process, sqlite_in_process, postgres_kafka);
 async fn recovery_outlasts_a_store_restart_and_reports_the_one_saga_that_it_cannot_read(
     pairing: Pairing,
 ) {
@@ -165,5 +165,41 @@ async fn overlapping_rollouts_under_load_strand_nothing_and_compensate_nothing(p
         tokio::join!(fleet.end(&old[0], Signal::TERM), fleet.end(&old[1], Signal::TERM));
     }
     assert_eq!(fleet.nodes().len(), 1);
+    conclude(&fleet, &load).await;
+}
+
+scenario!(an_owner_that_is_frozen_past_its_session_overwrites_nothing_when_it_wakes on kafka_kafka);
+async fn an_owner_that_is_frozen_past_its_session_overwrites_nothing_when_it_wakes(
+    pairing: Pairing,
+) {
+    let fleet = fleet(pairing).await;
+    let (participant, load) =
+        (fleet.add(held_in(Step::Reserve, Role::PARTICIPANT)), Load::new(&fleet));
+    let zombie = fleet.add(Role::ORCHESTRATOR);
+    let order = |number| Order { card: true, shipped: true, ..Order::plain(number) };
+    start(&load, (0..50).map(order)).await;
+    holding(&participant).await;
+
+    // The replies reach its socket while it is frozen, with each saga cached at its first step.
+    assert!(zombie.signal(Signal::STOP));
+    stage::release(&participant).await;
+    let successor = fleet.add(Role::ORCHESTRATOR);
+    successor.up().await;
+    let finish = (0..50).map(|saga| load.finish(order(saga), Some(successor.clone())));
+    in_time("the successor to finish the sagas", join_all(finish)).await;
+    let history = async |node: &Process, saga| node.ask(Request::Story(saga)).await.unwrap();
+    let histories = join_all((0..50).map(|saga| history(&successor, saga))).await;
+
+    assert!(zombie.signal(Signal::CONT));
+    fleet.end(&successor, Signal::TERM).await;
+    in_time(
+        "the zombie to take over again",
+        join_all((50..70).map(|saga| load.drive(order(saga)))),
+    )
+    .await;
+    fleet.end(&zombie, Signal::TERM).await;
+    let fresh = fleet.add(Role::ORCHESTRATOR);
+    fresh.up().await;
+    assert_eq!(join_all((0..50).map(|saga| history(&fresh, saga))).await, histories);
     conclude(&fleet, &load).await;
 }

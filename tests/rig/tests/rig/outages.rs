@@ -9,12 +9,12 @@ use tokio::time::Instant;
 
 use crate::stage::{self, conclude, held_in, holding, outage, readiness, release, scenario, start};
 
-scenario!(starts_on_both_sides_of_a_postgres_outage_all_finish on postgres_rabbitmq, postgres_in_process);
+scenario!(starts_on_both_sides_of_a_postgres_outage_all_finish on postgres_rabbitmq, postgres_in_process, postgres_kafka);
 async fn starts_on_both_sides_of_a_postgres_outage_all_finish(pairing: Pairing) {
     stop_postgres_midway(pairing, false).await;
 }
 
-scenario!(a_node_killed_in_a_postgres_outage_has_acknowledged_nothing_unstored on postgres_rabbitmq, postgres_in_process);
+scenario!(a_node_killed_in_a_postgres_outage_has_acknowledged_nothing_unstored on postgres_rabbitmq, postgres_in_process, postgres_kafka);
 async fn a_node_killed_in_a_postgres_outage_has_acknowledged_nothing_unstored(pairing: Pairing) {
     stop_postgres_midway(pairing, true).await;
 }

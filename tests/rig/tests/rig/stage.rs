@@ -17,7 +17,7 @@ pub const PROGRAM: &str = env!("CARGO_BIN_EXE_amends-chaos");
 /// Makes a test of the scenario `$name` on each of some pairings, by default all.
 macro_rules! scenario {
     ($name:ident) => {
-        $crate::stage::scenario!($name on postgres_rabbitmq, sqlite_rabbitmq, postgres_in_process, sqlite_in_process);
+        $crate::stage::scenario!($name on postgres_rabbitmq, sqlite_rabbitmq, postgres_in_process, sqlite_in_process, postgres_kafka, kafka_kafka);
     };
     ($name:ident on $($pairing:ident),*) => {
         mod $name {$(
@@ -33,15 +33,20 @@ pub(crate) use scenario;
 
 /// A fleet on the shared servers.
 pub async fn fleet(pairing: Pairing) -> Fleet {
-    fleet_on(pairing, None).await
+    fleet_with_own(pairing, None).await
 }
 
-/// A fleet whose Postgres, if it has one, may be stopped.
+/// A fleet whose Postgres, if it is the store, may be stopped.
 pub async fn fleet_with_own_postgres(pairing: Pairing) -> Fleet {
-    match pairing.store {
-        Some(server) => fleet_on(pairing, Some(PrivateServers::start(&[server]).await)).await,
-        None => fleet(pairing).await,
-    }
+    fleet_with_own(pairing, pairing.store.filter(|store| *store == Server::Postgres)).await
+}
+
+/// A Kafka broker can have only one proxy, so no two fleets share one.
+async fn fleet_with_own(pairing: Pairing, server: Option<Server>) -> Fleet {
+    let own: Vec<_> =
+        server.into_iter().chain(pairing.broker.filter(|it| *it == Server::Kafka)).collect();
+    fleet_on(pairing, if own.is_empty() { None } else { Some(PrivateServers::start(&own).await) })
+        .await
 }
 
 pub async fn fleet_on(pairing: Pairing, private: Option<PrivateServers>) -> Fleet {

@@ -21,7 +21,10 @@ pub struct Amqp {
 
 impl World {
     pub async fn amqp(&self) -> Amqp {
-        let url = self.broker_url.as_ref().unwrap();
+        self.amqp_at(self.broker_url.as_ref().unwrap()).await
+    }
+
+    pub async fn amqp_at(&self, url: &str) -> Amqp {
         let connection = Connection::connect(url, ConnectionProperties::default()).await.unwrap();
         let channel = connection.create_channel().await.unwrap();
         channel.confirm_select(Default::default()).await.unwrap();

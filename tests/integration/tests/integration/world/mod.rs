@@ -5,6 +5,7 @@ mod pairing;
 
 pub mod amqp;
 pub mod desk;
+pub mod kafka;
 mod log;
 mod node;
 pub mod sagas;
@@ -18,11 +19,13 @@ use std::time::Duration;
 
 use amends::port::{InProcess, Namespace, Provision, Setup, SqlStore, Store, Transport};
 use amends::{Amends, Builder, Saga};
+use amends_kafka::{Kafka, KafkaStore};
 use amends_rabbitmq::RabbitMq;
 use amends_test_support::{Scratch, Server, eventually, in_time, unique_name};
 use futures_util::FutureExt;
 use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyPool, AssertSqlSafe};
+use tempfile::TempDir;
 
 use self::log::Log;
 pub use self::node::{Node, keys, mug};
@@ -42,6 +45,8 @@ pub struct World {
     pub shop: Shop,
     pub log: Log,
     _files: Vec<Scratch>,
+    /// Holds the Kafka store's local copies.
+    _folder: TempDir,
 }
 
 /// Runs `scenario` in a new world, and removes the world however it ends.
@@ -87,26 +92,50 @@ pub fn assert_says(text: impl ToString, parts: &[&str]) {
 impl World {
     pub async fn new(pairing: Pairing, log: Log) -> Self {
         let mut files = Vec::new();
-        let [store_url, database_url] = [pairing.store, pairing.database].map(|it| match it {
-            Storage::Sqlite => files.push_mut(Scratch::sqlite()).url().to_owned(),
-            Storage::Postgres => Server::Postgres.shared_url(),
-        });
+        let folder = tempfile::tempdir().unwrap();
+        let kafka = || {
+            format!(
+                "{}?partitions=2&folder={}",
+                Server::Kafka.shared_url(),
+                folder.path().display()
+            )
+        };
+        let [store_url, database_url] =
+            [pairing.store, Some(pairing.database)].map(|it| match it {
+                Some(Storage::Sqlite) => files.push_mut(Scratch::sqlite()).url().to_owned(),
+                Some(Storage::Postgres) => Server::Postgres.shared_url(),
+                None => kafka(),
+            });
         let broker_url = match pairing.carrier {
             Carrier::InProcess => None,
             Carrier::RabbitMq => Some(Server::RabbitMq.shared_url()),
+            Carrier::Kafka => Some(kafka()),
         };
         let (namespace, pool) = (unique_name(), pool(&database_url));
         if pairing.database == Storage::Sqlite {
             execute(&pool, "PRAGMA journal_mode = WAL").await;
         }
         let shop = Shop::open(&namespace, &pool).await;
-        let _files = files;
-        Self { pairing, namespace, store_url, database_url, broker_url, pool, shop, log, _files }
+        let (_files, _folder) = (files, folder);
+        Self {
+            pairing,
+            namespace,
+            store_url,
+            database_url,
+            broker_url,
+            pool,
+            shop,
+            log,
+            _files,
+            _folder,
+        }
     }
 
     pub async fn remove(&self) {
-        if self.pairing.carrier == Carrier::RabbitMq {
-            self.amqp().await.delete_topology().await;
+        match self.pairing.carrier {
+            Carrier::InProcess => {}
+            Carrier::RabbitMq => self.amqp().await.delete_topology().await,
+            Carrier::Kafka => self.topics().delete_all().await,
         }
         if self.pairing.database == Storage::Postgres {
             let (namespace, ledger) = (&self.namespace, &self.shop.table);
@@ -159,6 +188,12 @@ impl World {
 
     /// A new connection to the store.
     pub async fn store(&self) -> Arc<dyn Store> {
+        if self.pairing.store.is_none() {
+            let (url, namespace) = (&self.store_url, self.setup().namespace);
+            return Arc::new(
+                KafkaStore::open(url, url, &namespace, Provision::Declare).await.unwrap(),
+            );
+        }
         SqlStore::open(&self.store_url, &self.setup()).await.unwrap().store
     }
 
@@ -167,6 +202,9 @@ impl World {
         let namespace = self.setup().namespace;
         match (self.pairing.carrier, self.broker_url.as_deref().unwrap_or_default()) {
             (Carrier::InProcess, _) => Arc::new(InProcess::new(store)),
+            (Carrier::Kafka, url) => {
+                Arc::new(Kafka::connect(url, &namespace, Provision::Declare).await.unwrap())
+            }
             (Carrier::RabbitMq, url) => {
                 Arc::new(RabbitMq::connect(url, &namespace, Provision::Declare).await.unwrap())
             }

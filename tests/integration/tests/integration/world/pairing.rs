@@ -12,11 +12,13 @@ pub enum Storage {
 pub enum Carrier {
     InProcess,
     RabbitMq,
+    Kafka,
 }
 
 #[derive(Clone, Copy)]
 pub struct Pairing {
-    pub store: Storage,
+    /// `None` is the Kafka store.
+    pub store: Option<Storage>,
     pub carrier: Carrier,
     /// The participants' and the callers' own database.
     pub database: Storage,
@@ -25,13 +27,15 @@ pub struct Pairing {
 impl Pairing {
     /// The pairing that a test is named after.
     pub fn named(name: &str) -> Self {
-        use Carrier::{InProcess, RabbitMq};
+        use Carrier::{InProcess, Kafka, RabbitMq};
         use Storage::{Postgres, Sqlite};
         let (store, carrier, database) = match name {
-            "sqlite" => (Sqlite, InProcess, Sqlite),
-            "postgres" => (Postgres, InProcess, Postgres),
-            "sqlite_rabbitmq" => (Sqlite, RabbitMq, Sqlite),
-            "postgres_rabbitmq" => (Postgres, RabbitMq, Postgres),
+            "sqlite" => (Some(Sqlite), InProcess, Sqlite),
+            "postgres" => (Some(Postgres), InProcess, Postgres),
+            "sqlite_rabbitmq" => (Some(Sqlite), RabbitMq, Sqlite),
+            "postgres_rabbitmq" => (Some(Postgres), RabbitMq, Postgres),
+            "postgres_kafka" => (Some(Postgres), Kafka, Postgres),
+            "kafka" => (None, Kafka, Postgres),
             _ => panic!("there is no pairing called {name}"),
         };
         Self { store, carrier, database }
@@ -55,19 +59,27 @@ macro_rules! scenarios {
 macro_rules! group {
     // It needs only the public API.
     (every_pairing, $name:ident) => {
-        tests!($name: sqlite postgres sqlite_rabbitmq postgres_rabbitmq);
+        tests!($name: sqlite postgres sqlite_rabbitmq postgres_rabbitmq postgres_kafka kafka);
     };
     // It runs services apart, over any broker.
     (brokers, $name:ident) => {
-        tests!($name: sqlite_rabbitmq postgres_rabbitmq);
+        tests!($name: sqlite_rabbitmq postgres_rabbitmq postgres_kafka kafka);
+    };
+    // It mixes a broker with the in-process transport, which the Kafka store does not.
+    (sql_brokers, $name:ident) => {
+        tests!($name: sqlite_rabbitmq postgres_rabbitmq postgres_kafka);
+    };
+    // It knows how Kafka behaves.
+    (kafka_brokers, $name:ident) => {
+        tests!($name: postgres_kafka kafka);
     };
     // It reads the store's tables, or taps the ports of a SQL store and its transport.
     (sql_stores, $name:ident) => {
-        tests!($name: sqlite postgres sqlite_rabbitmq postgres_rabbitmq);
+        tests!($name: sqlite postgres sqlite_rabbitmq postgres_rabbitmq postgres_kafka);
     };
     // It needs what only Postgres has: row locks, or a network.
     (postgres_stores, $name:ident) => {
-        tests!($name: postgres postgres_rabbitmq);
+        tests!($name: postgres postgres_rabbitmq postgres_kafka);
     };
     // No transport has a part in it.
     (databases, $name:ident) => {
