@@ -59,7 +59,7 @@ async fn consumers_come_back_after_their_queue_is_deleted(pairing: Pairing) {
 
 scenario!(consumers_come_back_after_a_blackhole_in_mid_handler on postgres_rabbitmq, sqlite_rabbitmq, kafka_kafka);
 async fn consumers_come_back_after_a_blackhole_in_mid_handler(pairing: Pairing) {
-    let fleet = fleet(pairing).await;
+    let fleet = stage::fleet_behind_proxies(pairing).await;
     let (node, load) = (fleet.add(held_in(Step::Reserve, Role::BOTH)), Load::new(&fleet));
     start(&load, (0..10).map(Order::plain)).await;
     holding(&node).await;

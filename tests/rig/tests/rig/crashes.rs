@@ -5,7 +5,7 @@ use std::time::Duration;
 use amends_chaos::checker::Findings;
 use amends_chaos::protocol::{Hold, Moment, Reply, Request, Role};
 use amends_chaos::{Fate, Fleet, Link, Load, Order, Pairing, Process, Signal, Step};
-use amends_test_support::{Weather, eventually, in_time};
+use amends_test_support::{Server, Weather, eventually, in_time};
 use futures_util::future::join_all;
 use sqlx::AssertSqlSafe;
 
@@ -13,7 +13,7 @@ use crate::stage::{self, conclude, effects, fleet, held_in, holding, outage, sce
 
 scenario!(a_timeout_that_is_due_when_its_node_is_killed_takes_effect_once);
 async fn a_timeout_that_is_due_when_its_node_is_killed_takes_effect_once(pairing: Pairing) {
-    let fleet = fleet(pairing).await;
+    let fleet = stage::fleet_behind_proxies(pairing).await;
     let (node, load) = (fleet.add(Role::BOTH), Load::new(&fleet));
     let fate = |number| if number % 4 == 0 { Fate::Hung } else { Fate::Ignored };
     let order = |number| Order { reviewed: true, fate: fate(number), ..Order::plain(number) };
@@ -32,11 +32,14 @@ async fn a_timeout_that_is_due_when_its_node_is_killed_takes_effect_once(pairing
             fleet.site.proxy(link).set(weather);
         }
     };
-    weather(Link::Broker, Weather::Stalled);
+    // The Kafka store takes no signal without its broker, which then goes just after them.
+    let broker_is_store = pairing.store == Some(Server::Kafka);
+    weather(Link::Broker, if broker_is_store { Weather::Clear } else { Weather::Stalled });
     weather(Link::Store, Weather::Slow(Duration::from_millis(20)));
     let approvals = join_all((0..100).map(|saga| node.ask(Request::Approve(saga)))).await;
     assert!(approvals.iter().all(|reply| *reply == Ok(Reply::Yes)), "{approvals:?}");
-    if pairing.broker.is_some() {
+    weather(Link::Broker, Weather::Stalled);
+    if pairing.broker.is_some() && !broker_is_store {
         outage(Duration::from_secs(1)).await;
         assert_eq!(fleet.story(1).await.status, "running");
     }
@@ -59,7 +62,10 @@ async fn a_timeout_that_is_due_when_its_node_is_killed_takes_effect_once(pairing
 scenario!(a_node_killed_before_during_or_after_each_undo_undoes_each_effect_once);
 async fn a_node_killed_before_during_or_after_each_undo_undoes_each_effect_once(pairing: Pairing) {
     let runs = [Step::Reserve, Step::Authorize].map(async |step| {
-        let fleet = fleet(pairing).await;
+        let fleet = match pairing.store {
+            Some(Server::Kafka) => stage::fleet_behind_proxies(pairing).await,
+            _ => fleet(pairing).await,
+        };
         let load = Load::new(&fleet);
         let points =
             [(Moment::BeforeWrite, false), (Moment::AfterWrite, false), (Moment::AfterWrite, true)];

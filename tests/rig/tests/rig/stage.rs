@@ -31,9 +31,9 @@ macro_rules! scenario {
 }
 pub(crate) use scenario;
 
-/// A fleet on the shared servers.
+/// A fleet on the shared servers. The proxy of the shared Kafka sees only first contacts.
 pub async fn fleet(pairing: Pairing) -> Fleet {
-    fleet_with_own(pairing, None).await
+    fleet_on(pairing, None).await
 }
 
 /// A fleet whose Postgres, if it is the store, may be stopped.
@@ -41,12 +41,16 @@ pub async fn fleet_with_own_postgres(pairing: Pairing) -> Fleet {
     fleet_with_own(pairing, pairing.store.filter(|store| *store == Server::Postgres)).await
 }
 
-/// A Kafka broker can have only one proxy, so no two fleets share one.
+/// A fleet whose every link goes through a proxy.
+pub async fn fleet_behind_proxies(pairing: Pairing) -> Fleet {
+    fleet_with_own(pairing, pairing.broker.filter(|broker| *broker == Server::Kafka)).await
+}
+
 async fn fleet_with_own(pairing: Pairing, server: Option<Server>) -> Fleet {
-    let own: Vec<_> =
-        server.into_iter().chain(pairing.broker.filter(|it| *it == Server::Kafka)).collect();
-    fleet_on(pairing, if own.is_empty() { None } else { Some(PrivateServers::start(&own).await) })
-        .await
+    match server {
+        Some(server) => fleet_on(pairing, Some(PrivateServers::start(&[server]).await)).await,
+        None => fleet(pairing).await,
+    }
 }
 
 pub async fn fleet_on(pairing: Pairing, private: Option<PrivateServers>) -> Fleet {
