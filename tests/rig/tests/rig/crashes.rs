@@ -92,6 +92,9 @@ async fn a_node_killed_before_during_or_after_each_undo_undoes_each_effect_once(
         }
         fleet.add(Role::BOTH);
         conclude(&fleet, &load).await;
+        drop(load);
+        // Dropping a fleet blocks the thread on which the other's proxies run, so it comes last.
+        fleet
     });
     join_all(runs).await;
 }
