@@ -231,7 +231,7 @@ impl ConsumerContext for Claims {
                     revoked: CancellationToken::new(),
                     offsets: Mutex::default(),
                 };
-                claims.insert(partition, Arc::new(claim));
+                claims.insert(partition, Arc::new(claim)).inspect(|old| old.revoked.cancel());
             }
         });
     }

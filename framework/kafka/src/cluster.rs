@@ -208,9 +208,12 @@ pub(crate) fn deliver(
     let delivery = producer.send_result(record.to(topic, partition)).map_err(|(error, _)| error);
     async move {
         let report = delivery.map_err(outage)?.await.map_err(|_| outage(KafkaError::Canceled))?;
-        report.map(|delivery| delivery.offset).map_err(|(error, message)| {
+        let written = report.map_err(|(error, message)| {
             let topic = rdkafka::Message::topic(&message);
             PortError::Unavailable(format!("Kafka did not take a record for {topic}: {error}"))
-        })
+        })?;
+        // A broker can take a retry for a duplicate, and not say where the first one went.
+        let unplaced = || PortError::Unavailable("Kafka did not say where it put a record".into());
+        Some(written.offset).filter(|offset| *offset >= 0).ok_or_else(unplaced)
     }
 }

@@ -59,14 +59,13 @@ impl HandlerCheck {
 
     /// Plays each [`Story`] on a command that `command` makes from a new saga's key. `measure`
     /// reads the state that the command changes and its undo restores, such as a balance.
+    /// The command must be one that the handler accepts.
     pub async fn run<C: Command, M: PartialEq + Debug>(
         &self,
         command: impl Fn(&str) -> C,
         measure: impl AsyncFn() -> M,
     ) -> Result<(), Flaw> {
-        let serves = |it: &&Endpoint| (it.participant, it.command) == (C::PARTICIPANT, C::NAME);
-        let endpoint = self.0.iter().find(serves);
-        let endpoint = endpoint.unwrap_or_else(|| panic!("nothing here serves {}", C::NAME));
+        let endpoint = self.endpoint::<C>();
         let mut stories = vec![Story::CommandTwice];
         if endpoint.undo.is_some() {
             stories.extend([Story::UndoTwice, Story::UndoFirst]);
@@ -77,6 +76,26 @@ impl HandlerCheck {
             play.tell(story).await.map_err(|what| Flaw { command: C::NAME, story, what })?;
         }
         Ok(())
+    }
+
+    /// Sends twice a command that the handler must reject, which must leave `measure` as it was.
+    pub async fn run_rejected<C: Command, M: PartialEq + Debug>(
+        &self,
+        command: impl Fn(&str) -> C,
+        measure: impl AsyncFn() -> M,
+    ) -> Result<(), Flaw> {
+        let play =
+            Play { endpoint: self.endpoint::<C>(), request: request(&command), measure: &measure };
+        play.reject_twice().await.map_err(|what| Flaw {
+            command: C::NAME,
+            story: Story::CommandTwice,
+            what,
+        })
+    }
+
+    fn endpoint<C: Command>(&self) -> &Endpoint {
+        let serves = |it: &&Endpoint| (it.participant, it.command) == (C::PARTICIPANT, C::NAME);
+        self.0.iter().find(serves).unwrap_or_else(|| panic!("nothing here serves {}", C::NAME))
     }
 }
 
@@ -131,10 +150,10 @@ impl<M: PartialEq + Debug, F: AsyncFn() -> M> Play<'_, F> {
     async fn command_twice(&self, before: &M) -> Result<(), String> {
         let reply = self.command().await?;
         if reply.is_none() {
-            self.expect(before, "a rejection").await?;
+            return Err("it was rejected, so nothing can be judged".into());
         }
         let once = (self.measure)().await;
-        let undoable = reply.is_some() && self.endpoint.undo.is_some();
+        let undoable = self.endpoint.undo.is_some();
         if undoable && once == *before {
             return Err(format!("the measure stayed at {once:?}, so it cannot judge the undo"));
         }
@@ -143,6 +162,17 @@ impl<M: PartialEq + Debug, F: AsyncFn() -> M> Play<'_, F> {
         if undoable {
             self.undo(reply).await?;
             self.expect(before, "the undo").await?;
+        }
+        Ok(())
+    }
+
+    async fn reject_twice(&self) -> Result<(), String> {
+        let before = (self.measure)().await;
+        for _ in 0..2 {
+            if self.command().await?.is_some() {
+                return Err("it was not rejected".into());
+            }
+            self.expect(&before, "a rejection").await?;
         }
         Ok(())
     }
@@ -167,7 +197,10 @@ impl<M: PartialEq + Debug, F: AsyncFn() -> M> Play<'_, F> {
         undo.call.key.undo = true;
         undo.name = self.endpoint.undo.as_deref().unwrap_or_default().into();
         undo.body = UndoBody { command: undo.body, reply }.encode();
-        self.deliver(undo).await.map(drop)
+        match self.deliver(undo).await? {
+            Some(Answer::Undone) => Ok(()),
+            other => Err(format!("the undo was answered with {other:?}")),
+        }
     }
 
     async fn deliver(&self, mut request: Request) -> Result<Option<Answer>, String> {

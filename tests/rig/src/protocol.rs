@@ -115,8 +115,6 @@ pub struct Story {
     pub status: String,
     /// Its history in words, or why that cannot be read.
     pub history: Vec<String>,
-    /// How many commands it has sent.
-    pub commands: usize,
     /// How many attempts failed or got no answer, each of which causes a resend.
     pub setbacks: usize,
 }

@@ -58,7 +58,7 @@ impl Site {
         for (link, server) in pairing.links() {
             let proxy = match (server, &private) {
                 // Kafka tells its clients where to connect, so its proxy must be at that address.
-                (Server::Kafka, Some(private)) => {
+                (Server::Kafka, Some(private)) if private.has(server) => {
                     let [front, back] = ["AMENDS_KAFKA_PROXY_URL", "AMENDS_KAFKA_BEHIND_PROXY_URL"];
                     Proxy::start_at(private.export(front), private.export(back)).await
                 }

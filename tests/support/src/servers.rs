@@ -83,7 +83,7 @@ impl PrivateServers {
         self.run("stop", &[server]).await;
     }
 
-    /// Stops `server` as a power cut would.
+    /// Kills `server` at once.
     pub async fn crash(&self, server: Server) {
         self.run("crash", &[server]).await;
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use amends_runtime::Patience;
@@ -11,7 +12,7 @@ use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::asks::Asks;
@@ -19,6 +20,7 @@ use super::copy::{LocalCopy, Update};
 use super::entry::Entry;
 use super::{KafkaStore, now};
 use crate::client::{Client, Listener, PATIENCE, outage};
+use crate::cluster::Cluster;
 use crate::codec::Record;
 use crate::topics::Topic;
 
@@ -27,11 +29,17 @@ const MOST_RECORDS: usize = 4096;
 const MOST_BYTES: usize = 16 << 20;
 /// How long the copy may refuse to be written, as on a full disk.
 const GIVE_UP_AFTER: Duration = Duration::from_mins(1);
+/// A consumer is replaced if a partition that is known to have more gives nothing for this long.
+const STANDSTILL: Duration = Duration::from_secs(5);
+
+type Reader = Client<StreamConsumer<Listener>>;
 
 /// How far the copy has come.
 pub(super) struct Progress {
     /// For each partition, the offset after the last record that is in the copy.
     positions: Vec<watch::Sender<i64>>,
+    /// For each partition, the offset after the last record that anyone has waited for.
+    wanted: Vec<AtomicI64>,
     /// Fires when every partition has once been read to its end, or to an open transaction.
     pub(super) warm: CancellationToken,
 }
@@ -43,19 +51,30 @@ impl Progress {
     /// aborted records take offsets and are never delivered, and an open transaction hides what
     /// was committed after it.
     pub(super) async fn pass(&self, partition: i32, offset: i64) {
+        self.wanted[partition as usize].fetch_max(offset + 1, Ordering::Relaxed);
         _ = self.positions[partition as usize].subscribe().wait_for(|next| *next > offset).await;
+    }
+
+    /// Each partition that is waited for, with its position.
+    fn awaited(&self) -> Vec<(usize, i64)> {
+        let positions = self.positions.iter().map(|position| *position.borrow()).enumerate();
+        positions
+            .filter(|(partition, at)| self.wanted[*partition].load(Ordering::Relaxed) > *at)
+            .collect()
     }
 }
 
 pub(super) struct Follower {
     saga: String,
+    topic: Topic,
     /// Identifies the topic.
     origin: String,
-    consumer: Client<StreamConsumer<Listener>>,
+    cluster: Arc<Cluster>,
     copy: Arc<LocalCopy>,
     asks: Arc<Asks>,
     /// The end, when this began, of each partition that has not yet been read that far.
     cold: HashMap<i32, i64>,
+    patience: Patience,
     pub(super) progress: Arc<Progress>,
 }
 
@@ -66,72 +85,109 @@ impl Follower {
         (topic, partitions): (&Topic, i32),
         origin: String,
     ) -> Result<Self, PortError> {
-        let positions: HashMap<i32, i64> = store.copy.resume(saga, &origin, now()).await?;
-        let mut config = store.kafka.cluster.settings.consumer(&topic.name);
-        let consumer: Client<StreamConsumer<_>> =
-            Client::new(config.set("enable.partition.eof", "true"), Listener::default())?;
-        let mut start = TopicPartitionList::new();
-        for partition in 0..partitions {
-            let offset =
-                positions.get(&partition).map_or(Offset::Beginning, |next| Offset::Offset(*next));
-            start.add_partition_offset(&topic.name, partition, offset).map_err(outage)?;
-        }
-        let name = topic.name.clone();
-        let ends = consumer.call(move |consumer| {
-            let end = |partition| {
-                Ok((partition, consumer.fetch_watermarks(&name, partition, PATIENCE)?.1))
-            };
-            (0..partitions).map(end).collect()
-        });
-        let cold = ends.await.map_err(outage)?;
-        consumer.assign(&start).map_err(outage)?;
-        let positions = (0..partitions).map(|_| watch::Sender::new(0)).collect();
-        let progress = Arc::new(Progress { positions, warm: CancellationToken::new() });
-        let (copy, asks) = (store.copy.clone(), store.asks.clone());
-        Ok(Self { saga: saga.to_owned(), origin, consumer, copy, asks, cold, progress })
+        let resumed = store.copy.resume(saga, &origin, now()).await?;
+        let position =
+            |partition| watch::Sender::new(resumed.get(&partition).copied().unwrap_or(0));
+        let progress = Progress {
+            positions: (0..partitions).map(position).collect(),
+            wanted: (0..partitions).map(|_| AtomicI64::new(0)).collect(),
+            warm: CancellationToken::new(),
+        };
+        Ok(Self {
+            saga: saga.to_owned(),
+            topic: topic.clone(),
+            origin,
+            cluster: store.kafka.cluster.clone(),
+            copy: store.copy.clone(),
+            asks: store.asks.clone(),
+            cold: (0..partitions).map(|partition| (partition, i64::MAX)).collect(),
+            patience: Patience::new("following a state topic"),
+            progress: Arc::new(progress),
+        })
     }
 
     pub(super) async fn run(mut self) {
-        let patience = Patience::new("following a state topic");
+        while !self.copy.lost.is_cancelled() {
+            let (reader, ends) = self.patience.insist(|| self.open()).await;
+            self.cold.iter_mut().for_each(|(partition, end)| *end = ends[*partition as usize]);
+            self.follow(&reader).await;
+        }
+    }
 
-        loop {
-            let (mut update, mut verdicts) = (Update::default(), Vec::new());
-            let (mut next, mut records, mut bytes) = (Some(self.consumer.recv().await), 0, 0);
-            while let Some(received) = next.take() {
-                match received {
-                    Ok(message) => {
-                        let (partition, record) = (message.partition(), Record::read(&message));
-                        (records, bytes) = (records + 1, bytes + record.size());
-                        update.positions.insert(partition, message.offset() + 1);
-                        match Entry::read(record) {
-                            Entry::Head(saga, head) => {
-                                _ = update.heads.insert(saga, (partition, head))
-                            }
-                            Entry::Piece(id, piece) => _ = update.pieces.insert(id, piece),
-                            Entry::Verdicts(more) => verdicts.extend(more),
-                            Entry::Other => {}
-                        }
+    /// A consumer that goes on from what the copy has, and the end of each partition.
+    async fn open(&self) -> Result<(Reader, Vec<i64>), PortError> {
+        let mut config = self.cluster.settings.consumer(&self.topic.name);
+        let reader: Reader =
+            Client::new(config.set("enable.partition.eof", "true"), Listener::default())?;
+        let (name, mut start) = (self.topic.name.clone(), TopicPartitionList::new());
+        for (partition, position) in (0..).zip(&self.progress.positions) {
+            let offset = Some(*position.borrow())
+                .filter(|next| *next > 0)
+                .map_or(Offset::Beginning, Offset::Offset);
+            start.add_partition_offset(&name, partition, offset).map_err(outage)?;
+        }
+        let ends = reader.call(move |reader| {
+            let end = |partition| Ok(reader.fetch_watermarks(&name, partition, PATIENCE)?.1);
+            let ends = (0..start.count() as i32).map(end).collect();
+            reader.assign(&start).and(ends)
+        });
+        let ends = ends.await.map_err(outage)?;
+        Ok((reader, ends))
+    }
+
+    /// Reads until a partition stands still, or the copy is lost.
+    async fn follow(&mut self, reader: &Reader) {
+        let mut awaited = Vec::new();
+        while !self.copy.lost.is_cancelled() {
+            let next_look = Instant::now() + STANDSTILL;
+            while Instant::now() < next_look && !self.copy.lost.is_cancelled() {
+                self.read_batch(reader, next_look).await;
+            }
+            let before = std::mem::replace(&mut awaited, self.progress.awaited());
+            if let Some((partition, offset)) = awaited.iter().find(|it| before.contains(it)) {
+                let stuck = format!("{}:{partition} gives nothing after {offset}", self.topic.name);
+                return self.patience.complain(&stuck);
+            }
+        }
+    }
+
+    /// Takes what has been fetched into the copy, waiting for it no longer than `until`.
+    async fn read_batch(&mut self, reader: &Reader, until: Instant) {
+        let (mut update, mut verdicts) = (Update::default(), Vec::new());
+        let (mut next, mut records, mut bytes) =
+            (timeout_at(until, reader.recv()).await.ok(), 0, 0);
+        while let Some(received) = next.take() {
+            match received {
+                Ok(message) => {
+                    let (partition, record) = (message.partition(), Record::read(&message));
+                    (records, bytes) = (records + 1, bytes + record.size());
+                    update.positions.insert(partition, message.offset() + 1);
+                    match Entry::read(record) {
+                        Entry::Head(saga, head) => _ = update.heads.insert(saga, (partition, head)),
+                        Entry::Piece(id, piece) => _ = update.pieces.insert(id, piece),
+                        Entry::Verdicts(more) => verdicts.extend(more),
+                        Entry::Other => {}
                     }
-                    Err(KafkaError::PartitionEOF(partition)) => _ = self.cold.remove(&partition),
-                    Err(error) => patience.complain(&error),
                 }
-                if records < MOST_RECORDS && bytes < MOST_BYTES {
-                    next = self.consumer.recv().now_or_never();
-                }
+                Err(KafkaError::PartitionEOF(partition)) => _ = self.cold.remove(&partition),
+                Err(error) => self.patience.complain(&error),
             }
-            let apply = || self.copy.apply(&self.saga, &self.origin, &update, now());
-            if records > 0 && timeout(GIVE_UP_AFTER, patience.insist(apply)).await.is_err() {
-                return self.copy.give_up();
+            if records < MOST_RECORDS && bytes < MOST_BYTES {
+                next = reader.recv().now_or_never();
             }
-            for (&partition, &next) in &update.positions {
-                self.progress.positions[partition as usize].send_replace(next);
-                // A partition that is written all the time never says that it is at its end.
-                self.cold.retain(|cold, end| *cold != partition || *end > next);
-            }
-            self.asks.answer(verdicts);
-            if self.cold.is_empty() {
-                self.progress.warm.cancel();
-            }
+        }
+        let apply = || self.copy.apply(&self.saga, &self.origin, &update, now());
+        if records > 0 && timeout(GIVE_UP_AFTER, self.patience.insist(apply)).await.is_err() {
+            return self.copy.give_up();
+        }
+        for (&partition, &next) in &update.positions {
+            self.progress.positions[partition as usize].send_replace(next);
+            // A partition that is written all the time never says that it is at its end.
+            self.cold.retain(|cold, end| *cold != partition || *end > next);
+        }
+        self.asks.answer(verdicts);
+        if self.cold.is_empty() {
+            self.progress.warm.cancel();
         }
     }
 }

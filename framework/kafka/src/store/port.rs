@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use super::owner::{Change, place};
 use super::shelf::Shelf;
 use super::{KafkaStore, now};
-use crate::client::PATIENCE;
+
 use crate::codec;
 use crate::consumer::ASK;
 use crate::topics::{RECORD_BYTES, Topic};
@@ -139,11 +139,7 @@ impl Owners for KafkaStore {
 
     async fn catch_up(&self, saga: &SagaRef) -> Result<(), PortError> {
         let shelf = self.shelf(&saga.definition.name).await?;
-        let caught_up =
-            tokio::time::timeout(3 * PATIENCE, shelf.catch_up(shelf.partition(saga.id)));
-        let behind =
-            |_| PortError::Unavailable("this replica is still reading the state topic".into());
-        caught_up.await.map_err(behind)?
+        shelf.catch_up(shelf.partition(saga.id)).await
     }
 }
 

@@ -151,8 +151,15 @@ impl Shelf {
     pub(super) async fn catch_up(&self, partition: i32) -> Result<(), PortError> {
         let barrier =
             self.cluster.send(self.state.clone(), Some(partition), entry::barrier()).await?;
-        self.progress.pass(partition, barrier).await;
-        Ok(())
+        let behind = |_| {
+            PortError::Unavailable(format!(
+                "this replica has not yet read {}:{partition} up to {barrier}",
+                self.state.name
+            ))
+        };
+        tokio::time::timeout(3 * PATIENCE, self.progress.pass(partition, barrier))
+            .await
+            .map_err(behind)
     }
 }
 

@@ -126,6 +126,7 @@ fn shelve(record: Record, jobs: &[Job], hindrance: Hindrance, now: Timestamp) ->
 }
 
 fn run(graphs: &Graphs, mut known: Option<Known>, jobs: &[Job], now: Timestamp) -> Decision {
+    let was_stalled = known.as_ref().is_some_and(|known| known.state.status().reason().is_some());
     let mut requests = Vec::new();
     let verdicts = jobs.iter().map(|job| apply(graphs, &mut known, &job.task, now, &mut requests));
     let verdicts = verdicts.collect();
@@ -137,6 +138,11 @@ fn run(graphs: &Graphs, mut known: Option<Known>, jobs: &[Job], now: Timestamp) 
         let refresh = jobs.iter().any(refresh) && !known.state.status().has_ended();
         (refresh || known.state.is_changed()).then(|| write(graph, known, refresh))
     });
+    if let Some(Write { saga, status: Status::Stalled { reason }, .. }) =
+        write.as_ref().filter(|_| !was_stalled)
+    {
+        tracing::warn!(%saga, reason, "a saga has stalled");
+    }
     Decision { verdicts, write, requests, known }
 }
 

@@ -201,10 +201,11 @@ pub async fn dead_letters_are_kept_whole_and_oldest_first(store: &dyn Store) {
 
 /// It counts milliseconds.
 pub async fn the_clock_moves_forward(store: &dyn Store) {
-    let before = store.now().await.expect("the time");
+    let (began, before) = (std::time::Instant::now(), store.now().await.expect("the time"));
     tokio::time::sleep(Duration::from_millis(30)).await;
     let passed = store.now().await.expect("the time").since(before);
-    assert!(passed >= Duration::from_millis(20), "30 ms passed as {passed:?}");
+    let plausible = Duration::from_millis(20)..began.elapsed() + Duration::from_secs(1);
+    assert!(plausible.contains(&passed), "30 ms passed as {passed:?}");
 }
 
 fn first(key: &str, wake_at: Option<i64>) -> Write {

@@ -119,6 +119,38 @@ scenarios!(
 );
 
 #[tokio::test]
+async fn a_command_that_is_rejected_proves_nothing_of_its_undo() {
+    struct Closed;
+    impl Handle<Charge> for Closed {
+        type Kind = NoInbox;
+
+        async fn handle(
+            &self,
+            _: Charge,
+            _: &mut Context<'_, NoInbox>,
+        ) -> Result<Value, Failure<String>> {
+            Err(Failure::Rejected("closed".into()))
+        }
+    }
+    impl Undo<Charge> for Closed {
+        async fn undo(
+            &self,
+            _: Charge,
+            _: Value,
+            _: &mut Context<'_, NoInbox>,
+        ) -> Result<(), Failure> {
+            Ok(())
+        }
+    }
+    let check = HandlerCheck::open(Participant::new(Closed).serve::<Charge>()).await;
+    let charge = |_: &str| Charge::of(mug());
+    assert_says(check.run(charge, async || 0).await.unwrap_err(), &["it was rejected"]);
+    assert_eq!(check.run_rejected(charge, async || 0).await, Ok(()));
+    let drifts = check.run_rejected(charge, async || uuid::Uuid::new_v4()).await;
+    assert_says(drifts.unwrap_err(), &["after a rejection"]);
+}
+
+#[tokio::test]
 async fn a_handler_with_no_inbox_passes_only_if_it_is_idempotent_and_remembers_its_undo() {
     let once = |count: Option<i64>| count.or(Some(1));
     assert_eq!(check_tally(once, |_| Some(0)).await, Ok(()));

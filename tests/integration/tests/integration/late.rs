@@ -1,5 +1,7 @@
 //! Commands and replies that come late, and the timers that they race.
 
+use std::time::{Duration, Instant};
+
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -152,5 +154,50 @@ scenarios!(
         let node = world.replica::<HastyOrder>().await;
         join_all(keys.iter().map(|key| node.completed(key))).await;
         node.assert_untroubled(&keys).await;
+    }
+
+    #[on(brokers)]
+    async fn replies_that_came_while_no_orchestrator_ran_are_heard_before_their_timeouts(
+        world: &World,
+    ) {
+        const TIMEOUT: u64 = 5000;
+        let (keys, never) = (keys(5), Duration::from_millis(NEVER));
+        let first =
+            world.orchestrator::<Order<TIMEOUT>>().participant(world.shop.warehouse(&world.pool));
+        let node = Node::<Order<TIMEOUT>>::of(first.grace(never)).await;
+        node.begin_all(&keys).await;
+        join_all(keys.iter().map(|key| node.reached(key, "charge: sent"))).await;
+        node.amends.shutdown().await;
+        let overdue = Instant::now() + Duration::from_millis(TIMEOUT);
+
+        let _participants = world.participants().await;
+        for key in &keys {
+            let is_time = async || {
+                (world.ledger(key).await.len() == 2 && Instant::now() > overdue).then_some(())
+            };
+            eventually("the charge to be answered, and overdue", is_time).await;
+        }
+        let node = Node::<Order<TIMEOUT>>::of(world.orchestrator::<Order<TIMEOUT>>()).await;
+        join_all(keys.iter().map(|key| node.completed(key))).await;
+        node.assert_untroubled(&keys).await;
+    }
+
+    #[on(brokers)]
+    async fn commands_that_meet_their_undos_in_the_queue_leave_nothing(world: &World) {
+        let (keys, warehouse) = (keys(5), world.shop.warehouse(&world.pool));
+        let node =
+            Node::<Order<2000>>::of(world.orchestrator::<Order<2000>>().participant(warehouse))
+                .await;
+        node.begin_all(&keys).await;
+        join_all(keys.iter().map(|key| node.reached(key, "rolling back"))).await;
+        let _participants = world.participants().await;
+        for key in &keys {
+            assert_eq!(
+                node.compensated(key).await,
+                Cause::TimedOut { step: Some("charge".into()) }
+            );
+            let ledger = world.ledger(key).await;
+            assert!(ledger == UNDONE || ledger == ["reserve", "undo-reserve"], "{ledger:?}");
+        }
     }
 );

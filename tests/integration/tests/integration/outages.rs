@@ -19,7 +19,7 @@ async fn outbox_rows(world: &World) -> i64 {
 }
 
 scenarios!(
-    #[on(postgres_stores)]
+    #[on(postgres_databases)]
     async fn a_participant_whose_database_is_down_spends_no_retries(world: &World) {
         let (proxy, keys) = (Proxy::start(&world.database_url).await, keys(5));
         let shop = world.shop.all(&pool(&proxy.reroute(&world.database_url)));

@@ -97,18 +97,14 @@ impl<S: Saga<Input = Order>> Desk<S> {
             Err(error @ Error::NotFound(_)) => error.to_string(),
             status => status?.to_string(),
         };
-        let mut story = Story { status, history: Vec::new(), commands: 0, setbacks: 0 };
+        let mut story = Story { status, history: Vec::new(), setbacks: 0 };
         match client.history(key).await {
             Err(error @ (Error::NotFound(_) | Error::Unrunnable { .. })) => {
                 story.history.push(error.to_string());
             }
             history => history?.iter().for_each(|entry| {
                 story.history.push(entry.to_string());
-                match &entry.what {
-                    Happening::Sent(commands) => story.commands += commands.len(),
-                    Happening::Setback { .. } => story.setbacks += 1,
-                    _ => {}
-                }
+                story.setbacks += usize::from(matches!(entry.what, Happening::Setback { .. }));
             }),
         }
         Ok(story)

@@ -26,7 +26,7 @@ const MEASURE_FOR: Duration = Duration::from_secs(15);
 const LEAST_CAPACITY: f64 = 50.0;
 /// The share of its capacity that must have returned at the end. It allows for a noisy machine.
 const RETURNED: f64 = 0.6;
-/// The most resends for each command in a flood, in which every participant is well.
+/// The most resends for each saga in a flood, in which every participant is well.
 const FLOOD_RESENDS: f64 = 0.01;
 
 /// Runs it, prints what it measures, and says whether all was within bounds.

@@ -17,6 +17,8 @@ const MIB: u64 = 1 << 20;
 const GROWTH: u64 = 32 * MIB;
 /// If no saga ends for this long, the backlog counts as stuck.
 pub(super) const GIVE_UP_AFTER: Duration = Duration::from_secs(150);
+/// A caller who waits this long has been slowed.
+const SLOWED: Duration = Duration::from_millis(500);
 /// How many sagas' histories are read to count resends.
 const HISTORIES: usize = 2000;
 
@@ -103,10 +105,12 @@ impl Phase {
         let (resends, compensated) =
             (self.resends(fleet).await, counts.compensated - self.before.compensated);
         println!(
-            "  {resends:.3} resends a command (at most {most_resends:.2}); {compensated} compensated"
+            "  {resends:.3} resends a saga (at most {most_resends:.2}); {compensated} compensated"
         );
 
         let complaints = [
+            (accepted == 0, "no start was accepted"),
+            (given_up == 0 && p99 < SLOWED, "no caller was slowed"),
             (!cleared, "the backlog did not clear"),
             (self.memory_grows(), "memory was still growing"),
             (resends > most_resends, "there was a storm of resends"),
@@ -133,13 +137,13 @@ impl Phase {
         }
     }
 
-    /// Resends for each command, from the histories of an even sample of the sagas.
+    /// Resends for each saga, from the histories of an even sample of the sagas.
     async fn resends(&self, fleet: &Fleet) -> f64 {
         let sample = self.accepted().step_by(self.offers.accepted.len() / HISTORIES + 1);
         let stories = stream::iter(sample).map(|saga| fleet.story(saga)).buffer_unordered(8);
         let stories: Vec<_> = stories.collect().await;
-        let commands: usize = stories.iter().map(|story| story.commands).sum();
-        stories.iter().map(|story| story.setbacks).sum::<usize>() as f64 / commands.max(1) as f64
+        stories.iter().map(|story| story.setbacks).sum::<usize>() as f64
+            / stories.len().max(1) as f64
     }
 
     fn memory_grows(&self) -> bool {

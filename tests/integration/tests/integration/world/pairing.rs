@@ -81,6 +81,10 @@ macro_rules! group {
     (postgres_stores, $name:ident) => {
         tests!($name: postgres postgres_rabbitmq postgres_kafka);
     };
+    // The participants' database is across a network.
+    (postgres_databases, $name:ident) => {
+        tests!($name: postgres postgres_rabbitmq postgres_kafka kafka);
+    };
     // No transport has a part in it.
     (databases, $name:ident) => {
         tests!($name: sqlite postgres);
