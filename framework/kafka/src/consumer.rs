@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use amends_core::id::SagaId;
@@ -21,6 +22,7 @@ use crate::claim::{Claims, Committer, Place};
 use crate::client::{Client, outage};
 use crate::cluster::Cluster;
 use crate::codec::{self, Record};
+use crate::standstill;
 use crate::topics::{HEADER_BYTES, Topic};
 
 /// The header that names a client call which waits for its verdict.
@@ -41,6 +43,8 @@ pub(crate) struct Consumer {
     pub(crate) version: Option<u32>,
     partitions: i32,
     writing: Patience,
+    /// Set whenever it has no room, which is a good reason not to read.
+    was_full: AtomicBool,
 }
 
 impl Consumer {
@@ -63,6 +67,7 @@ impl Consumer {
             version: None,
             partitions,
             writing,
+            was_full: false.into(),
         })
     }
 
@@ -71,6 +76,7 @@ impl Consumer {
         tokio::select! {
             () = self.consume(subscriber, prefetch.into()) => {}
             never = self.keep_topic() => match never {},
+            never = self.keep_fetching() => match never {},
         }
     }
 
@@ -111,6 +117,7 @@ impl Consumer {
                     let claims = self.client.context();
                     claims.commit(&*self.client);
                     joining.take_if(|_| claims.assignment.borrow().is_some());
+                    self.was_full.fetch_or(!waiting.is_empty(), Ordering::Relaxed);
                     if !paused && !waiting.is_empty() && polled.elapsed() > PAUSE_AFTER {
                         paused = self.set_paused(true);
                     }
@@ -127,6 +134,27 @@ impl Consumer {
         loop {
             tokio::time::sleep(PAUSE_AFTER).await;
             _ = self.cluster.layout(&self.topic).await;
+        }
+    }
+
+    /// Joins the group again if a partition [stands still](standstill).
+    async fn keep_fetching(&self) -> std::convert::Infallible {
+        let mut behind = Vec::new();
+        loop {
+            tokio::time::sleep(standstill::LOOK_EVERY).await;
+            let now = self.client.call(standstill::behind).await.unwrap_or_default();
+            let before = std::mem::replace(&mut behind, now);
+            let was_full = self.was_full.swap(false, Ordering::Relaxed);
+            if !was_full && behind.iter().any(|it| before.contains(it)) {
+                tracing::warn!(
+                    group = self.group,
+                    ?behind,
+                    "a consumer stood still, and joins again"
+                );
+                behind.clear();
+                self.client.unsubscribe();
+                self.writing.insist(|| async { self.client.subscribe(&[&self.topic.name]) }).await;
+            }
         }
     }
 

@@ -7,6 +7,7 @@ mod codec;
 mod consumer;
 mod gauge;
 mod settings;
+mod standstill;
 mod store;
 mod topics;
 mod transport;

@@ -34,9 +34,12 @@ pub(crate) struct Database<DB: Backend> {
 impl<DB: Backend> Database<DB> {
     /// Checks the pool's database, and migrates it.
     pub(crate) async fn open(pool: Pool<DB>, setup: &Setup) -> Result<Self, SetupError> {
-        let place =
-            recognise(&pool)?.pick("a pool's Postgres database", "a pool's SQLite database");
-        Self::open_at(place, pool, setup).await
+        let (dialect, server) = recognise(&pool)?;
+        let place = match server {
+            Some(server) => format!("Postgres at {server}"),
+            None => dialect.pick("a pool's Postgres database", "a pool's SQLite database").into(),
+        };
+        Self::open_at(&place, pool, setup).await
     }
 
     /// The same, where errors can name the `place`.
@@ -45,7 +48,7 @@ impl<DB: Backend> Database<DB> {
         pool: Pool<DB>,
         setup: &Setup,
     ) -> Result<Self, SetupError> {
-        let dialect = recognise(&pool)?;
+        let (dialect, _) = recognise(&pool)?;
         let sql = Sql::new(dialect, &setup.namespace);
         let identity = identify(&pool, &sql).await.map_err(|error| explain(place, &error))?;
         if identity.is_empty() {
@@ -97,12 +100,21 @@ impl<DB: Backend> Database<DB> {
     }
 }
 
-fn recognise<DB: Backend>(pool: &Pool<DB>) -> Result<Dialect, SetupError> {
+/// The pool's dialect, and its server if that can be told safely.
+fn recognise<DB: Backend>(pool: &Pool<DB>) -> Result<(Dialect, Option<String>), SetupError> {
     // Only `Any` keeps its URL. The others would build one, and can panic at that.
     let url = (DB::NAME == "Any").then(|| pool.connect_options().to_url_lossy());
-    match url.as_ref().map_or(DB::NAME, |url| url.scheme()) {
-        "SQLite" | "sqlite" => Ok(Dialect::Sqlite),
-        "PostgreSQL" | "postgres" | "postgresql" => Ok(Dialect::Postgres),
+    let url = url.as_ref();
+    match url.map_or(DB::NAME, |url| url.scheme()) {
+        "SQLite" | "sqlite" => Ok((Dialect::Sqlite, None)),
+        "PostgreSQL" | "postgres" | "postgresql" => {
+            // A password that was not percent-encoded can pass for the host.
+            let url = url.filter(|url| !url.path().contains('@') && url.fragment().is_none());
+            let server = url.and_then(|url| {
+                Some(format!("{}:{}", url.host_str()?, url.port().unwrap_or(5432)))
+            });
+            Ok((Dialect::Postgres, server))
+        }
         other => Err(SetupError::Misconfigured(format!(
             "Amends keeps its tables in Postgres or SQLite, and this pool is for {other}"
         ))),
