@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use std::time::Duration;
-
 use tokio::time::sleep;
 
 use crate::prelude::*;
