@@ -17,6 +17,7 @@ use tokio::time::Instant;
 
 use crate::client::{Client, Listener, PATIENCE, Producer, outage};
 use crate::codec::Record;
+use crate::renewable::Renewable;
 use crate::settings::Settings;
 use crate::topics::{Admin, Layout, Topic};
 
@@ -29,8 +30,7 @@ pub(crate) struct Cluster {
     pub(crate) namespace: Namespace,
     pub(crate) health: Health,
     admin: Admin,
-    /// Replaced after a fatal error.
-    producer: Mutex<Client<Producer>>,
+    producer: Renewable<Producer>,
     /// The topics that have been checked.
     layouts: Mutex<HashMap<Topic, Layout>>,
     checking: tokio::sync::Mutex<()>,
@@ -44,9 +44,8 @@ impl Cluster {
         provision: Provision,
         crew: &Crew,
     ) -> Result<Arc<Self>, PortError> {
-        let listener = Listener::default();
         let cluster = Arc::new(Self {
-            producer: Mutex::new(Client::new(&settings.producer(), listener.clone())?),
+            producer: Renewable::new(settings.producer())?,
             admin: Admin::new(&settings, provision)?,
             namespace: namespace.clone(),
             health: Health::default(),
@@ -54,17 +53,17 @@ impl Cluster {
             checking: tokio::sync::Mutex::default(),
             settings,
         });
-        cluster.reach(&listener).await?;
+        cluster.reach().await?;
         cluster.layout(&Topic::dead_letters(namespace)).await?;
         crew.spawn_chore(cluster.clone().watch());
         Ok(cluster)
     }
 
     /// Waits for a first answer, or says what to fix.
-    async fn reach(&self, listener: &Listener) -> Result<(), PortError> {
+    async fn reach(&self) -> Result<(), PortError> {
         let (since, place) = (Instant::now(), self.settings.place());
         while let Err(error) = self.probe(Duration::from_secs(1)).await {
-            let complaint = listener.complaint();
+            let complaint = self.producer.listener.complaint();
             let advice = match &complaint {
                 Some((Code::Authentication, _)) => {
                     "check the user, password and mechanism in the URL"
@@ -87,14 +86,13 @@ impl Cluster {
     }
 
     async fn probe(&self, within: Duration) -> Result<(), KafkaError> {
-        let (producer, topic) =
-            (lock(&self.producer).clone(), Topic::dead_letters(&self.namespace));
-        producer
+        let topic = Topic::dead_letters(&self.namespace);
+        self.producer
             .call(move |it| it.client().fetch_metadata(Some(&topic.name), within).map(drop))
             .await
     }
 
-    /// librdkafka reconnects by itself, and says when the brokers go but not when they are back.
+    /// librdkafka says when the brokers go but not when they are back.
     async fn watch(self: Arc<Self>) {
         let (patience, mut away) = (Patience::new("reaching Kafka"), None);
         loop {
@@ -106,11 +104,8 @@ impl Cluster {
                     patience.complain(&error);
                 }
             }
-            let mut producer = lock(&self.producer);
-            if producer.client().fatal_error().is_some()
-                && let Ok(new) = Client::new(&self.settings.producer(), Listener::default())
-            {
-                *producer = new;
+            if self.producer.current().client().fatal_error().is_some() {
+                self.producer.renew();
             }
         }
     }
@@ -157,7 +152,7 @@ impl Cluster {
             let refusal = PortError::Refused(format!("{error}, at Kafka's topic {}", topic.name));
             return Box::pin(std::future::ready(Err(refusal)));
         }
-        let (sent, producer) = (Instant::now(), lock(&self.producer).clone());
+        let (sent, producer) = (Instant::now(), self.producer.current());
         let delivery = deliver(&producer, &record, &topic.name, partition);
         Box::pin(async move {
             let result = delivery.await;

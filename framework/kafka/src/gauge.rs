@@ -13,8 +13,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use tokio::time::Instant;
 
 use crate::claim::note;
-use crate::client::{Client, Listener, PATIENCE, outage};
+use crate::client::{Listener, PATIENCE, outage};
 use crate::cluster::Cluster;
+use crate::renewable::Renewable;
 use crate::topics::Topic;
 
 const COUNT_AFTER: Duration = Duration::from_secs(1);
@@ -25,7 +26,7 @@ const AWAY_AFTER: Duration = Duration::from_secs(5);
 pub(crate) struct Gauge {
     topic: Topic,
     /// It is in no group, and only asks about one.
-    client: Client<BaseConsumer<Listener>>,
+    client: Renewable<BaseConsumer<Listener>>,
     last: Option<Reading>,
 }
 
@@ -41,7 +42,7 @@ struct Reading {
 
 impl Gauge {
     pub(crate) fn new(cluster: &Cluster, topic: Topic, group: &str) -> Result<Self, PortError> {
-        let client = Client::new(&cluster.settings.consumer(group), Listener::default())?;
+        let client = Renewable::new(cluster.settings.consumer(group))?;
         Ok(Self { topic, client, last: None })
     }
 

@@ -6,6 +6,7 @@ mod cluster;
 mod codec;
 mod consumer;
 mod gauge;
+mod renewable;
 mod settings;
 mod standstill;
 mod store;

@@ -11,7 +11,8 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, Top
 use rdkafka::types::RDKafkaErrorCode as Code;
 use tokio::time::Instant;
 
-use crate::client::{Client, Listener, PATIENCE, outage};
+use crate::client::{Listener, PATIENCE, outage};
+use crate::renewable::Renewable;
 use crate::settings::{BATCH_BYTES, Settings};
 
 /// Room for the largest record that we write: an undo, with its command and its reply.
@@ -150,7 +151,7 @@ impl Topic {
 
 /// Creates and inspects topics.
 pub(crate) struct Admin {
-    client: Client<AdminClient<Listener>>,
+    client: Renewable<AdminClient<Listener>>,
     provision: Provision,
     partitions: i32,
     replication: Option<i32>,
@@ -158,7 +159,7 @@ pub(crate) struct Admin {
 
 impl Admin {
     pub(crate) fn new(settings: &Settings, provision: Provision) -> Result<Self, PortError> {
-        let client = Client::new(&settings.with(&[]), Listener::default())?;
+        let client = Renewable::new(settings.with(&[]))?;
         Ok(Self {
             client,
             provision,
@@ -226,7 +227,8 @@ impl Admin {
         let config = topic.config(replication);
         let new = NewTopic::new(&topic.name, partitions, TopicReplication::Fixed(replication));
         let new = config.iter().fold(new, |new, (key, value)| new.set(key, value));
-        match self.client.create_topics([&new], &options()).await.map_err(outage)?.pop() {
+        let admin = self.client.current();
+        match admin.create_topics([&new], &options()).await.map_err(outage)?.pop() {
             Some(Err((_, code)))
                 if !matches!(code, Code::TopicAlreadyExists | Code::RequestTimedOut) =>
             {
@@ -238,7 +240,8 @@ impl Admin {
 
     async fn describe(&self, topic: &Topic) -> Result<Option<HashMap<String, String>>, PortError> {
         let resource = ResourceSpecifier::Topic(&topic.name);
-        match self.client.describe_configs([&resource], &options()).await.map_err(outage)?.pop() {
+        let admin = self.client.current();
+        match admin.describe_configs([&resource], &options()).await.map_err(outage)?.pop() {
             Some(Ok(found)) if !found.entries.is_empty() => Ok(Some(
                 found.entries.into_iter().filter_map(|e| Some((e.name, e.value?))).collect(),
             )),
