@@ -194,10 +194,7 @@ async fn settle(
     });
     let results = results.map(|result| result.map_err(PortError::Unavailable)).collect();
     for address in missing {
-        _ = match address {
-            Some(address) => broker.topology.ensure_queue(&broker.publishing, address).await,
-            None => broker.topology.ensure_common(&broker.publishing).await,
-        };
+        _ = broker.topology.mend(&broker.publishing, address).await;
     }
     results
 }

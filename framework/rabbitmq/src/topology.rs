@@ -2,7 +2,12 @@
 //!
 //! A queue cannot be declared again with other arguments, so these are fixed for good.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
 use amends_core::message::Address;
+use amends_runtime::lock;
 use amends_runtime::port::{Namespace, PortError, Provision};
 use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
@@ -13,10 +18,14 @@ use crate::link::{ACCESS_REFUSED, Link, Mishap, NOT_FOUND, PRECONDITION_FAILED, 
 /// Redeliveries come from crashes and outages, which must not cost a message. RabbitMQ 4 would
 /// stop at 20, and RabbitMQ 3 takes a negative limit for none at all.
 const DELIVERY_LIMIT: i32 = 1_000_000_000;
+/// Unbinding has other publishes returned, which must not lead to unbinding again.
+const UNBIND_EVERY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Topology {
     namespace: Namespace,
     provision: Provision,
+    /// When each queue was last unbound.
+    unbound: Mutex<HashMap<ShortString, Instant>>,
 }
 
 /// One thing to declare or verify.
@@ -27,7 +36,7 @@ enum Part {
 
 impl Topology {
     pub(crate) fn new(namespace: Namespace, provision: Provision) -> Self {
-        Self { namespace, provision }
+        Self { namespace, provision, unbound: Mutex::default() }
     }
 
     /// The exchange and routing key for `address`, or for dead letters.
@@ -76,6 +85,33 @@ impl Topology {
         let (exchange, key) = self.route(Some(address));
         self.ensure(link, &Part::Queue { name: self.queue(address), arguments, exchange, key })
             .await
+    }
+
+    /// Mends the route to `address`, or to the dead letters, by which a message came back.
+    ///
+    /// A binding that is made while its queue or exchange is deleted can exist and route nothing.
+    /// Binding again then changes nothing, so it is first removed.
+    pub(crate) async fn mend(
+        &self,
+        link: &Link,
+        address: Option<&Address>,
+    ) -> Result<(), PortError> {
+        let queue = address.map_or(self.dead_letters(), |address| self.queue(address));
+        if self.provision == Provision::Declare && self.may_unbind(&queue) {
+            let (channel, (exchange, key)) = (link.channel().await?, self.route(address));
+            _ = in_time(channel.queue_unbind(queue, exchange, key, FieldTable::default())).await;
+            close(&channel).await;
+        }
+        match address {
+            Some(address) => self.ensure_queue(link, address).await,
+            None => self.ensure_common(link).await,
+        }
+    }
+
+    fn may_unbind(&self, queue: &ShortString) -> bool {
+        let mut unbound = lock(&self.unbound);
+        unbound.retain(|_, when| when.elapsed() < UNBIND_EVERY);
+        !unbound.contains_key(queue) && unbound.insert(queue.clone(), Instant::now()).is_none()
     }
 
     /// Each part gets a channel of its own, because a refusal closes it.
