@@ -64,7 +64,7 @@ scenarios!(
         for (url, words) in [
             (changed(url, |url| url.set_path(&world.namespace)), "create the database"),
             (format!("postgres://amends:{SECRET}@127.0.0.1:port/x"), "percent-encoded"),
-            (format!("postgres://amends:p@{SECRET}/x@127.0.0.1/x"), "percent-encoded"),
+            (format!("postgres://amends:{SECRET}@{SECRET}/x@127.0.0.1/x"), "percent-encoded"),
             (format!("mysql://amends:{SECRET}@127.0.0.1/x"), "begins with `postgres://`"),
         ] {
             assert_refused(store(&url), &url, &[words]).await;
