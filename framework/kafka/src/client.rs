@@ -15,6 +15,9 @@ use rdkafka::{ClientConfig, ClientContext};
 
 /// How long the cluster may take over anything.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+/// librdkafka can overrun its own timeouts: after a broker's restart, adding offsets to a
+/// transaction may never return.
+const ABANDON_AFTER: Duration = Duration::from_secs(25);
 
 pub(crate) type Producer = FutureProducer<Listener>;
 
@@ -53,11 +56,24 @@ impl<T: Send + Sync + 'static> Client<T> {
         &self,
         call: impl FnOnce(&T) -> KafkaResult<R> + Send + 'static,
     ) -> KafkaResult<R> {
+        self.call_within(ABANDON_AFTER, call).await
+    }
+
+    /// A call that overruns `limit` is left to its thread.
+    async fn call_within<R: Send + 'static>(
+        &self,
+        limit: Duration,
+        call: impl FnOnce(&T) -> KafkaResult<R> + Send + 'static,
+    ) -> KafkaResult<R> {
         let this = self.clone();
         // Not tokio's blocking pool, for which a runtime that shuts down would wait.
         let (done, result) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || done.send(call(&this)));
-        result.await.unwrap_or(Err(KafkaError::Canceled))
+        let overrun = |_| KafkaError::Global(RDKafkaErrorCode::OperationTimedOut);
+        tokio::time::timeout(limit, result)
+            .await
+            .map_err(overrun)?
+            .unwrap_or(Err(KafkaError::Canceled))
     }
 
     /// Lets go, and waits a while for the client to say its goodbyes.
@@ -118,4 +134,19 @@ impl ConsumerContext for Listener {}
 
 pub(crate) fn outage(error: KafkaError) -> PortError {
     PortError::Unavailable(format!("Kafka is not available: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_call_that_never_returns_is_given_up() {
+        let client: Client<Producer> =
+            Client::new(&ClientConfig::new(), Listener::default()).unwrap();
+        let (_held, never) = std::sync::mpsc::channel::<()>();
+        let call = client.call_within(Duration::from_millis(1), move |_| Ok(never.recv()));
+        let code = call.await.unwrap_err().rdkafka_error_code();
+        assert_eq!(code, Some(RDKafkaErrorCode::OperationTimedOut));
+    }
 }

@@ -1,7 +1,7 @@
 //! Notices a group member that has stopped fetching.
 //!
-//! After a broker's restart librdkafka can leave a partition unfetched for good, with no error,
-//! while its member stays in the group. Joining again starts each partition's fetcher afresh.
+//! A partition that goes unfetched gives no error, and nobody takes it over while its member stays
+//! in the group. Joining again starts each partition's fetcher afresh.
 
 use std::time::Duration;
 
