@@ -146,22 +146,48 @@ pub(crate) enum Committer {
 /// By partition, or `None` until the group has first given any out.
 pub(crate) type Assignment = Option<HashMap<i32, Arc<Claim>>>;
 
-/// Follows a consumer's rebalances.
+/// Follows one client's rebalances.
 pub(crate) struct Claims {
-    pub(crate) assignment: watch::Sender<Assignment>,
-    pub(crate) committer: Committer,
+    /// Shared with the clients that it replaces, or that replace it.
+    assignment: watch::Sender<Assignment>,
+    /// Set once it has been replaced, after which its rebalances are nobody's business.
+    retired: AtomicBool,
+    /// Set once the group has given it its share, which may be empty.
+    joined: AtomicBool,
+    committer: Committer,
     /// What the last commit said of each partition: its position, and how far it had been read.
     sent: Mutex<BTreeSet<(i32, i64, Option<i64>)>>,
     listener: Listener,
 }
 
 impl Claims {
-    pub(crate) fn new(committer: Committer) -> Self {
+    pub(crate) fn new(committer: Committer, assignment: watch::Sender<Assignment>) -> Self {
         Self {
-            assignment: watch::Sender::new(None),
+            assignment,
+            retired: false.into(),
+            joined: false.into(),
             committer,
             sent: Mutex::default(),
             listener: Listener::default(),
+        }
+    }
+
+    pub(crate) fn has_joined(&self) -> bool {
+        self.joined.load(Ordering::Relaxed)
+    }
+
+    /// Revokes every claim, for a client that has been replaced.
+    pub(crate) fn retire(&self) {
+        self.retired.store(true, Ordering::Relaxed);
+        self.assignment.send_modify(|assignment| {
+            let claims = assignment.iter_mut().flat_map(HashMap::drain);
+            claims.for_each(|(_, claim)| claim.revoked.cancel());
+        });
+    }
+
+    fn change(&self, change: impl FnOnce(&mut HashMap<i32, Arc<Claim>>)) {
+        if !self.retired.load(Ordering::Relaxed) {
+            self.assignment.send_modify(|assignment| change(assignment.get_or_insert_default()));
         }
     }
 
@@ -171,7 +197,7 @@ impl Claims {
 
     /// Begins to commit the offsets, if they are this consumer's to commit and have moved.
     pub(crate) fn commit(&self, consumer: &impl Consumer<Self>) {
-        if self.committer != Committer::Consumer {
+        if self.committer != Committer::Consumer || self.retired.load(Ordering::Relaxed) {
             return;
         }
         let (mut list, mut marks) = (TopicPartitionList::new(), BTreeSet::new());
@@ -207,8 +233,7 @@ impl ConsumerContext for Claims {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         let Rebalance::Revoke(partitions) = rebalance else { return };
         self.commit(consumer);
-        self.assignment.send_modify(|assignment| {
-            let claims = assignment.get_or_insert_default();
+        self.change(|claims| {
             for claim in
                 partitions.elements().iter().filter_map(|it| claims.remove(&it.partition()))
             {
@@ -221,8 +246,8 @@ impl ConsumerContext for Claims {
         let Rebalance::Assign(partitions) = rebalance else { return };
         // A partition that was paused when it was revoked would still be.
         _ = consumer.resume(partitions);
-        self.assignment.send_modify(|assignment| {
-            let claims = assignment.get_or_insert_default();
+        self.joined.store(true, Ordering::Relaxed);
+        self.change(|claims| {
             for element in partitions.elements() {
                 let (topic, partition) = (element.topic().to_owned(), element.partition());
                 let claim = Claim {

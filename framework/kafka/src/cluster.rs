@@ -8,7 +8,7 @@ use amends_core::limits;
 use amends_runtime::port::{Health, Namespace, PortError, Provision};
 use amends_runtime::{Crew, Patience, lock};
 use futures_util::future::BoxFuture;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::Producer as _;
 use rdkafka::types::RDKafkaErrorCode as Code;
@@ -31,6 +31,8 @@ pub(crate) struct Cluster {
     pub(crate) health: Health,
     admin: Admin,
     producer: Renewable<Producer>,
+    /// The producer's.
+    listener: Listener,
     /// The topics that have been checked.
     layouts: Mutex<HashMap<Topic, Layout>>,
     checking: tokio::sync::Mutex<()>,
@@ -44,8 +46,10 @@ impl Cluster {
         provision: Provision,
         crew: &Crew,
     ) -> Result<Arc<Self>, PortError> {
+        let listener = Listener::default();
         let cluster = Arc::new(Self {
-            producer: Renewable::new(settings.producer())?,
+            producer: Renewable::new(settings.producer(), listener.clone())?,
+            listener,
             admin: Admin::new(&settings, provision)?,
             namespace: namespace.clone(),
             health: Health::default(),
@@ -63,7 +67,7 @@ impl Cluster {
     async fn reach(&self) -> Result<(), PortError> {
         let (since, place) = (Instant::now(), self.settings.place());
         while let Err(error) = self.probe(Duration::from_secs(1)).await {
-            let complaint = self.producer.listener.complaint();
+            let complaint = self.listener.complaint();
             let advice = match &complaint {
                 Some((Code::Authentication, _)) => {
                     "check the user, password and mechanism in the URL"
@@ -171,25 +175,20 @@ impl Cluster {
         most: usize,
     ) -> Result<Vec<Record>, PortError> {
         let mut config = self.settings.consumer(&topic.name);
-        let consumer: Client<BaseConsumer<Listener>> =
+        let consumer: Client<StreamConsumer<Listener>> =
             Client::new(config.set("enable.partition.eof", "true"), Listener::default())?;
         let mut start = TopicPartitionList::new();
         start.add_partition_offset(&topic.name, partition, Offset::Beginning).map_err(outage)?;
-        let read = consumer.call(move |consumer| {
-            consumer.assign(&start)?;
-            let (mut records, mut heard) = (Vec::new(), std::time::Instant::now());
-            while records.len() < most {
-                match consumer.poll(PROBE_EVERY) {
-                    Some(Err(KafkaError::PartitionEOF(_))) => break,
-                    Some(message) => records.push(Record::read(&message?)),
-                    None if heard.elapsed() < PATIENCE => continue,
-                    None => return Err(KafkaError::MessageConsumption(Code::OperationTimedOut)),
-                }
-                heard = std::time::Instant::now();
+        consumer.assign(&start).map_err(outage)?;
+        let mut records = Vec::new();
+        while records.len() < most {
+            let silence = || outage(KafkaError::MessageConsumption(Code::OperationTimedOut));
+            match tokio::time::timeout(PATIENCE, consumer.recv()).await.map_err(|_| silence())? {
+                Err(KafkaError::PartitionEOF(_)) => break,
+                message => records.push(Record::read(&message.map_err(outage)?)),
             }
-            Ok(records)
-        });
-        read.await.map_err(outage)
+        }
+        Ok(records)
     }
 }
 

@@ -2,27 +2,27 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::time::Duration;
 
 use amends_core::id::SagaId;
 use amends_core::limits;
 use amends_core::message::Message;
 use amends_runtime::Patience;
-use amends_runtime::port::{Delivery, PortError, Settlement};
+use amends_runtime::port::{Delivery, Outage, PortError, Settlement};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rdkafka::Message as _;
 use rdkafka::consumer::{Consumer as _, StreamConsumer};
 use rdkafka::message::BorrowedMessage;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior};
 
-use crate::claim::{Claims, Committer, Place};
+use crate::claim::{Assignment, Claims, Committer, Place};
 use crate::client::{Client, outage};
 use crate::cluster::Cluster;
 use crate::codec::{self, Record};
-use crate::standstill;
+use crate::renewable::Renewable;
 use crate::topics::{HEADER_BYTES, Topic};
 
 /// The header that names a client call which waits for its verdict.
@@ -32,19 +32,20 @@ const CHORES_EVERY: Duration = Duration::from_millis(200);
 /// polling and is not evicted. A pause throws away what was fetched, so it is not done at once.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
 
+pub(crate) type Member = StreamConsumer<Claims>;
 pub(crate) type Subscriber = mpsc::UnboundedSender<Delivery>;
 
 pub(crate) struct Consumer {
     cluster: Arc<Cluster>,
     topic: Topic,
     group: String,
-    pub(crate) client: Client<StreamConsumer<Claims>>,
+    committer: Committer,
+    pub(crate) member: Renewable<Member>,
+    pub(crate) assignment: watch::Sender<Assignment>,
     /// On a reply topic that a group per version reads, the version that this group takes.
     pub(crate) version: Option<u32>,
     partitions: i32,
     writing: Patience,
-    /// Set whenever it has no room, which is a good reason not to read.
-    was_full: AtomicBool,
 }
 
 impl Consumer {
@@ -57,17 +58,22 @@ impl Consumer {
         let (layout, graves) =
             (cluster.layout(&topic).await?, Topic::dead_letters(&cluster.namespace));
         graves.require(cluster.layout(&graves).await?, layout.largest + HEADER_BYTES)?;
-        let client = Client::new(&cluster.settings.consumer(group), Claims::new(committer))?;
+        let (config, assignment) = (cluster.settings.consumer(group), watch::Sender::new(None));
+        let shared = assignment.clone();
+        let member = Renewable::made_by(move || {
+            Client::new(&config, Claims::new(committer, shared.clone()))
+        })?;
         let (partitions, writing) = (layout.partitions, Patience::new("moving a record"));
         Ok(Self {
             cluster: cluster.clone(),
             topic,
             group: group.to_owned(),
-            client,
+            committer,
+            member,
+            assignment,
             version: None,
             partitions,
             writing,
-            was_full: false.into(),
         })
     }
 
@@ -76,14 +82,14 @@ impl Consumer {
         tokio::select! {
             () = self.consume(subscriber, prefetch.into()) => {}
             never = self.keep_topic() => match never {},
-            never = self.keep_fetching() => match never {},
+            never = self.member.keep_in_touch(&self.topic.name) => match never {},
         }
     }
 
     async fn consume(&self, subscriber: &Subscriber, prefetch: usize) {
         let patience = Patience::new("consuming from Kafka");
-        let mut joining = Some(self.cluster.health.outage());
-        patience.insist(|| async { self.client.subscribe(&[&self.topic.name]) }).await;
+        let mut members = self.member.succession();
+        let (mut member, mut joining) = self.join(&mut members, &patience).await;
 
         let (mut held, mut waiting) = (FuturesUnordered::new(), VecDeque::new());
         let (mut paused, mut polled) = (false, Instant::now());
@@ -97,14 +103,15 @@ impl Consumer {
                 held.push(self.see_through(place, record, subscriber));
             }
             if paused && waiting.is_empty() {
-                paused = self.set_paused(false);
+                paused = set_paused(&member, false);
             }
+            let mut is_replaced = false;
             tokio::select! {
-                received = self.client.recv(), if paused || waiting.is_empty() => match received {
+                received = member.recv(), if paused || waiting.is_empty() => match received {
                     Ok(message) => {
-                        waiting.extend(self.take(&message));
+                        waiting.extend(take(&member, &message));
                         // Only a partition that was assigned since the pause still flows.
-                        (paused, polled) = (paused && self.set_paused(true), Instant::now());
+                        (paused, polled) = (paused && set_paused(&member, true), Instant::now());
                     }
                     Err(error) => {
                         patience.complain(&outage(error));
@@ -114,19 +121,34 @@ impl Consumer {
                 },
                 Some(()) = held.next() => {}
                 _ = chores.tick() => {
-                    let claims = self.client.context();
-                    claims.commit(&*self.client);
-                    joining.take_if(|_| claims.assignment.borrow().is_some());
-                    self.was_full.fetch_or(!waiting.is_empty(), Ordering::Relaxed);
+                    member.context().commit(&*member);
+                    joining.take_if(|_| member.context().has_joined());
                     if !paused && !waiting.is_empty() && polled.elapsed() > PAUSE_AFTER {
-                        paused = self.set_paused(true);
+                        paused = set_paused(&member, true);
                     }
+                    is_replaced = members.has_changed().unwrap_or(false);
                 }
                 () = &mut unsubscribed => break,
             }
+            if is_replaced {
+                member.context().retire();
+                (paused, waiting) = (false, VecDeque::new());
+                (member, joining) = self.join(&mut members, &patience).await;
+            }
         }
         held.count().await;
-        self.client.context().commit(&*self.client);
+        member.context().commit(&*member);
+    }
+
+    /// Has the latest client ask for its share. The transport is not healthy until it has that.
+    async fn join(
+        &self,
+        members: &mut watch::Receiver<Client<Member>>,
+        patience: &Patience,
+    ) -> (Client<Member>, Option<Outage>) {
+        let (member, joining) = (members.borrow_and_update().clone(), self.cluster.health.outage());
+        patience.insist(|| async { member.subscribe(&[&self.topic.name]) }).await;
+        (member, Some(joining))
     }
 
     /// Makes the topic again if it is deleted.
@@ -135,42 +157,6 @@ impl Consumer {
             tokio::time::sleep(PAUSE_AFTER).await;
             _ = self.cluster.layout(&self.topic).await;
         }
-    }
-
-    /// Joins the group again if a partition [stands still](standstill).
-    async fn keep_fetching(&self) -> std::convert::Infallible {
-        let mut behind = Vec::new();
-        loop {
-            tokio::time::sleep(standstill::LOOK_EVERY).await;
-            let now = self.client.call(standstill::behind).await.unwrap_or_default();
-            let before = std::mem::replace(&mut behind, now);
-            let was_full = self.was_full.swap(false, Ordering::Relaxed);
-            if !was_full && behind.iter().any(|it| before.contains(it)) {
-                tracing::warn!(
-                    group = self.group,
-                    ?behind,
-                    "a consumer stood still, and joins again"
-                );
-                behind.clear();
-                self.client.unsubscribe();
-                self.writing.insist(|| async { self.client.subscribe(&[&self.topic.name]) }).await;
-            }
-        }
-    }
-
-    /// Gives back `paused`.
-    fn set_paused(&self, paused: bool) -> bool {
-        let all = self.client.assignment().unwrap_or_default();
-        _ = if paused { self.client.pause(&all) } else { self.client.resume(&all) };
-        paused
-    }
-
-    fn take(&self, message: &BorrowedMessage<'_>) -> Option<(Arc<Place>, Record)> {
-        let (claim, record) =
-            (self.client.context().get(message.partition())?, Record::read(message));
-        claim.begin(message.offset());
-        let ask = record.header(ASK).and_then(|ask| ask.parse().ok());
-        Some((Arc::new(Place { claim, offset: message.offset(), ask, left: false.into() }), record))
     }
 
     /// A record that is left unfinished holds back its partition's offset, and so comes again.
@@ -212,7 +198,7 @@ impl Consumer {
 
     /// Whether the saga's owner is that of another partition than `place`'s.
     fn is_astray(&self, saga: SagaId, place: &Place) -> bool {
-        self.client.context().committer == Committer::Store
+        self.committer == Committer::Store
             && codec::partition(saga, self.partitions) != place.claim.partition
     }
 
@@ -229,7 +215,7 @@ impl Consumer {
                 return Some(Settlement::Acknowledged);
             }
             let (mut delivery, settlement) = Delivery::new(message.clone());
-            if self.client.context().committer == Committer::Store {
+            if self.committer == Committer::Store {
                 delivery.origin = Some(place.clone());
             }
             subscriber.send(delivery).ok()?;
@@ -257,4 +243,18 @@ impl Consumer {
             result => result.map(drop),
         }
     }
+}
+
+/// Gives back `paused`.
+fn set_paused(member: &Member, paused: bool) -> bool {
+    let all = member.assignment().unwrap_or_default();
+    _ = if paused { member.pause(&all) } else { member.resume(&all) };
+    paused
+}
+
+fn take(member: &Member, message: &BorrowedMessage<'_>) -> Option<(Arc<Place>, Record)> {
+    let (claim, record) = (member.context().get(message.partition())?, Record::read(message));
+    claim.begin(message.offset());
+    let ask = record.header(ASK).and_then(|ask| ask.parse().ok());
+    Some((Arc::new(Place { claim, offset: message.offset(), ask, left: false.into() }), record))
 }

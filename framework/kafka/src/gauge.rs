@@ -42,7 +42,7 @@ struct Reading {
 
 impl Gauge {
     pub(crate) fn new(cluster: &Cluster, topic: Topic, group: &str) -> Result<Self, PortError> {
-        let client = Renewable::new(cluster.settings.consumer(group))?;
+        let client = Renewable::new(cluster.settings.consumer(group), Listener::default())?;
         Ok(Self { topic, client, last: None })
     }
 

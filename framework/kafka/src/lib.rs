@@ -8,7 +8,7 @@ mod consumer;
 mod gauge;
 mod renewable;
 mod settings;
-mod standstill;
+
 mod store;
 mod topics;
 mod transport;

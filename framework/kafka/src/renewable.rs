@@ -1,41 +1,60 @@
 //! A client that is replaced when it no longer works.
 //!
-//! After a broker's restart a librdkafka client can stay unconnected for good, while others reach
-//! the same broker.
+//! A Kafka broker that is starting or stopping can answer that its cluster has no brokers.
+//! librdkafka then forgets them all, the bootstrap servers too, and never connects again.
 
+use std::convert::Infallible;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use amends_runtime::lock;
 use amends_runtime::port::PortError;
 use rdkafka::ClientConfig;
 use rdkafka::config::FromClientConfigAndContext;
 use rdkafka::error::KafkaResult;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::client::{Client, Listener, PATIENCE};
 
+const PROBE_EVERY: Duration = Duration::from_secs(1);
+
+type Make<T> = Box<dyn Fn() -> Result<Client<T>, PortError> + Send + Sync>;
+
 pub(crate) struct Renewable<T: Send + Sync + 'static> {
-    config: ClientConfig,
-    pub(crate) listener: Listener,
-    client: Mutex<Client<T>>,
+    make: Make<T>,
+    client: watch::Sender<Client<T>>,
     failing_since: Mutex<Option<Instant>>,
 }
 
-impl<T: FromClientConfigAndContext<Listener> + Send + Sync + 'static> Renewable<T> {
-    pub(crate) fn new(config: ClientConfig) -> Result<Self, PortError> {
-        let listener = Listener::default();
-        let client = Mutex::new(Client::new(&config, listener.clone())?);
-        Ok(Self { config, listener, client, failing_since: Mutex::default() })
+impl<T: Send + Sync + 'static> Renewable<T> {
+    pub(crate) fn new(config: ClientConfig, listener: Listener) -> Result<Self, PortError>
+    where
+        T: FromClientConfigAndContext<Listener>,
+    {
+        Self::made_by(move || Client::new(&config, listener.clone()))
+    }
+
+    pub(crate) fn made_by(
+        make: impl Fn() -> Result<Client<T>, PortError> + Send + Sync + 'static,
+    ) -> Result<Self, PortError> {
+        let client = watch::Sender::new(make()?);
+        Ok(Self { make: Box::new(make), client, failing_since: Mutex::default() })
     }
 
     pub(crate) fn current(&self) -> Client<T> {
-        lock(&self.client).clone()
+        self.client.borrow().clone()
+    }
+
+    /// Gives the current client, and then each of its successors.
+    pub(crate) fn succession(&self) -> watch::Receiver<Client<T>> {
+        self.client.subscribe()
     }
 
     /// Keeps the old client if a new one cannot be made.
     pub(crate) fn renew(&self) {
-        if let Ok(new) = Client::new(&self.config, self.listener.clone()) {
-            *lock(&self.client) = new;
+        if let Ok(new) = (self.make)() {
+            self.client.send_replace(new);
         }
     }
 
@@ -52,6 +71,25 @@ impl<T: FromClientConfigAndContext<Listener> + Send + Sync + 'static> Renewable<
         }
         result
     }
+
+    /// Keeps asking about `topic`, for a consumer: one that has lost its cluster is only silent.
+    pub(crate) async fn keep_in_touch<C>(&self, topic: &str) -> Infallible
+    where
+        T: rdkafka::consumer::Consumer<C>,
+        C: rdkafka::consumer::ConsumerContext,
+    {
+        loop {
+            tokio::time::sleep(PROBE_EVERY).await;
+            let topic = topic.to_owned();
+            _ = self.call(move |it| it.fetch_metadata(Some(&topic), PROBE_EVERY).map(drop)).await;
+        }
+    }
+
+    pub(crate) async fn close(self) {
+        let last = self.current();
+        drop(self);
+        last.close().await;
+    }
 }
 
 #[cfg(test)]
@@ -64,7 +102,7 @@ mod tests {
     #[tokio::test]
     async fn only_a_client_that_keeps_failing_is_replaced() {
         let client: Renewable<BaseConsumer<Listener>> =
-            Renewable::new(ClientConfig::new()).unwrap();
+            Renewable::new(ClientConfig::new(), Listener::default()).unwrap();
         let first = client.current();
         let is_first = || client.current().client().native_ptr() == first.client().native_ptr();
         let fail = async || client.call(|_| Err::<(), _>(KafkaError::Canceled)).await.unwrap_err();

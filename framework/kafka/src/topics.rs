@@ -159,7 +159,7 @@ pub(crate) struct Admin {
 
 impl Admin {
     pub(crate) fn new(settings: &Settings, provision: Provision) -> Result<Self, PortError> {
-        let client = Renewable::new(settings.with(&[]))?;
+        let client = Renewable::new(settings.with(&[]), Listener::default())?;
         Ok(Self {
             client,
             provision,

@@ -100,7 +100,7 @@ impl Transport for Kafka {
         let (subscriber, subscription) = mpsc::unbounded_channel();
         self.crew.spawn(async move {
             consumer.run(&subscriber, prefetch).await;
-            consumer.client.close().await;
+            consumer.member.close().await;
         });
         Ok(subscription)
     }

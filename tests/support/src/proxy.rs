@@ -24,6 +24,8 @@ pub enum Weather {
     Blackholed,
     /// It closes every connection, old and new.
     Down,
+    /// It has Kafka answer that its cluster has no brokers, as one that starts or stops can.
+    Brokerless,
 }
 
 /// A loopback TCP proxy in front of one server.
@@ -149,7 +151,23 @@ async fn pump(
             (0, true) => return Ok(()),
             (0, false) => return Err(io::ErrorKind::UnexpectedEof.into()),
             (_, true) => {}
+            (_, false) if now == Weather::Brokerless => {
+                to.write_all(&without_broker(&buffer[..length])).await?
+            }
             (_, false) => to.write_all(&buffer[..length]).await?,
         }
+    }
+}
+
+/// Takes the one broker, which is on loopback, out of `piece` if that is Kafka's metadata.
+fn without_broker(piece: &[u8]) -> Vec<u8> {
+    const COUNT: usize = 13;
+    const BROKER_BYTES: usize = 20;
+    match (piece.first_chunk(), piece.get(COUNT..=COUNT + BROKER_BYTES)) {
+        (Some(size), Some([2, _, _, _, _, 10, host @ ..])) if host.starts_with(b"127.0.0.1") => {
+            let size = (u32::from_be_bytes(*size) - BROKER_BYTES as u32).to_be_bytes();
+            [&size, &piece[4..COUNT], &[1], &piece[COUNT + BROKER_BYTES + 1..]].concat()
+        }
+        _ => piece.to_vec(),
     }
 }

@@ -20,8 +20,9 @@ use super::copy::{LocalCopy, Update};
 use super::entry::Entry;
 use super::{KafkaStore, now};
 use crate::client::{Client, Listener, PATIENCE, outage};
-use crate::cluster::Cluster;
+
 use crate::codec::Record;
+use crate::renewable::Renewable;
 use crate::topics::Topic;
 
 /// The most that goes into the copy in one transaction.
@@ -69,7 +70,7 @@ pub(super) struct Follower {
     topic: Topic,
     /// Identifies the topic.
     origin: String,
-    cluster: Arc<Cluster>,
+    reader: Arc<Renewable<StreamConsumer<Listener>>>,
     copy: Arc<LocalCopy>,
     asks: Arc<Asks>,
     /// The end, when this began, of each partition that has not yet been read that far.
@@ -93,11 +94,13 @@ impl Follower {
             wanted: (0..partitions).map(|_| AtomicI64::new(0)).collect(),
             warm: CancellationToken::new(),
         };
+        let mut config = store.kafka.cluster.settings.consumer(&topic.name);
+        config.set("enable.partition.eof", "true");
         Ok(Self {
             saga: saga.to_owned(),
             topic: topic.clone(),
             origin,
-            cluster: store.kafka.cluster.clone(),
+            reader: Arc::new(Renewable::new(config, Listener::default())?),
             copy: store.copy.clone(),
             asks: store.asks.clone(),
             cold: (0..partitions).map(|partition| (partition, i64::MAX)).collect(),
@@ -107,18 +110,25 @@ impl Follower {
     }
 
     pub(super) async fn run(mut self) {
-        while !self.copy.lost.is_cancelled() {
-            let (reader, ends) = self.patience.insist(|| self.open()).await;
-            self.cold.iter_mut().for_each(|(partition, end)| *end = ends[*partition as usize]);
-            self.follow(&reader).await;
+        let (reader, topic) = (self.reader.clone(), self.topic.name.clone());
+        tokio::select! {
+            () = self.follow() => {}
+            never = reader.keep_in_touch(&topic) => match never {},
         }
     }
 
-    /// A consumer that goes on from what the copy has, and the end of each partition.
-    async fn open(&self) -> Result<(Reader, Vec<i64>), PortError> {
-        let mut config = self.cluster.settings.consumer(&self.topic.name);
-        let reader: Reader =
-            Client::new(config.set("enable.partition.eof", "true"), Listener::default())?;
+    async fn follow(&mut self) {
+        while !self.copy.lost.is_cancelled() {
+            let (readers, ends) = self.patience.insist(|| self.open()).await;
+            self.cold.iter_mut().for_each(|(partition, end)| *end = ends[*partition as usize]);
+            self.read_with(&readers).await;
+        }
+    }
+
+    /// Has the current consumer go on from what the copy has, and gives the end of each partition.
+    async fn open(&self) -> Result<(watch::Receiver<Reader>, Vec<i64>), PortError> {
+        let readers = self.reader.succession();
+        let reader = readers.borrow().clone();
         let (name, mut start) = (self.topic.name.clone(), TopicPartitionList::new());
         for (partition, position) in (0..).zip(&self.progress.positions) {
             let offset = Some(*position.borrow())
@@ -132,21 +142,24 @@ impl Follower {
             reader.assign(&start).and(ends)
         });
         let ends = ends.await.map_err(outage)?;
-        Ok((reader, ends))
+        Ok((readers, ends))
     }
 
-    /// Reads until a partition stands still, or the copy is lost.
-    async fn follow(&mut self, reader: &Reader) {
-        let mut awaited = Vec::new();
-        while !self.copy.lost.is_cancelled() {
-            let next_look = Instant::now() + STANDSTILL;
-            while Instant::now() < next_look && !self.copy.lost.is_cancelled() {
-                self.read_batch(reader, next_look).await;
+    /// Reads until the consumer is replaced, or the copy is lost.
+    async fn read_with(&mut self, readers: &watch::Receiver<Reader>) {
+        let reader = readers.borrow().clone();
+        let (mut awaited, mut next_look) = (Vec::new(), Instant::now() + STANDSTILL);
+        while !self.copy.lost.is_cancelled() && readers.has_changed().is_ok_and(|has| !has) {
+            self.read_batch(&reader, next_look).await;
+            if Instant::now() < next_look {
+                continue;
             }
+            next_look = Instant::now() + STANDSTILL;
             let before = std::mem::replace(&mut awaited, self.progress.awaited());
             if let Some((partition, offset)) = awaited.iter().find(|it| before.contains(it)) {
                 let stuck = format!("{}:{partition} gives nothing after {offset}", self.topic.name);
-                return self.patience.complain(&stuck);
+                self.patience.complain(&stuck);
+                self.reader.renew();
             }
         }
     }

@@ -7,7 +7,7 @@ use amends_core::id::SagaId;
 use amends_runtime::port::{PortError, Subscription};
 use amends_runtime::{Crew, lock};
 use rdkafka::TopicPartitionList;
-use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata, StreamConsumer};
+use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
 use rdkafka::error::KafkaError;
 use tokio::sync::{mpsc, watch};
 
@@ -15,11 +15,11 @@ use super::copy::LocalCopy;
 use super::follower::{Follower, Progress};
 use super::owner::Owner;
 use super::{KafkaStore, entry};
-use crate::claim::{Assignment, Claim, Claims, Committer};
+use crate::claim::{Assignment, Claim, Committer};
 use crate::client::{Client, PATIENCE, outage};
 use crate::cluster::Cluster;
 use crate::codec;
-use crate::consumer::{Consumer, Subscriber};
+use crate::consumer::{Consumer, Member, Subscriber};
 use crate::topics::{RECORD_BYTES, Topic};
 
 /// The most records of the reply topic that are in hand.
@@ -33,7 +33,7 @@ pub(super) struct Shelf {
     partitions: i32,
     pub(super) progress: Arc<Progress>,
     /// `None` once it has left the group.
-    member: Mutex<Option<Client<StreamConsumer<Claims>>>>,
+    member: Mutex<Option<watch::Receiver<Client<Member>>>>,
     assignment: watch::Receiver<Assignment>,
     owners: Mutex<HashMap<i32, Arc<Owner>>>,
     /// What the group delivers, until the orchestrator takes it.
@@ -61,8 +61,8 @@ impl Shelf {
             cluster: cluster.clone(),
             copy: store.copy.clone(),
             progress: follower.progress.clone(),
-            member: Mutex::new(Some(consumer.client.clone())),
-            assignment: consumer.client.context().assignment.subscribe(),
+            member: Mutex::new(Some(consumer.member.succession())),
+            assignment: consumer.assignment.subscribe(),
             owners: Mutex::default(),
             subscription: Mutex::new(Some(subscription)),
             crew: crew.clone(),
@@ -88,7 +88,7 @@ impl Shelf {
             self.copy.lost.run_until_cancelled(consumer.run(&subscriber, PREFETCH)).await;
         }
         lock(&self.member).take();
-        consumer.client.close().await;
+        consumer.member.close().await;
     }
 
     async fn own_what_is_assigned(self: Arc<Self>) {
@@ -127,12 +127,16 @@ impl Shelf {
 
     /// Proof of membership, for a transaction's offsets.
     pub(super) fn membership(&self) -> Option<ConsumerGroupMetadata> {
-        lock(&self.member).as_ref()?.group_metadata()
+        self.member()?.group_metadata()
+    }
+
+    fn member(&self) -> Option<Client<Member>> {
+        Some(lock(&self.member).as_ref()?.borrow().clone())
     }
 
     /// Reads what the partition's last transaction noted with its offset.
     pub(super) async fn recall_refusals(&self, claim: &Arc<Claim>) -> Result<(), PortError> {
-        let (member, claim) = (lock(&self.member).clone(), claim.clone());
+        let (member, claim) = (self.member(), claim.clone());
         let member = member.ok_or_else(|| outage(KafkaError::Canceled))?;
         let recall = member.call(move |member| {
             let mut wanted = TopicPartitionList::new();

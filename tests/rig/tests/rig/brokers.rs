@@ -100,3 +100,18 @@ async fn consumers_come_back_after_a_broker_restart_and_an_acknowledgement_timeo
     readiness(&node, true).await;
     conclude(&fleet, &load).await;
 }
+
+scenario!(clients_come_back_after_kafka_has_named_no_brokers on postgres_kafka, kafka_kafka);
+async fn clients_come_back_after_kafka_has_named_no_brokers(pairing: Pairing) {
+    let fleet = stage::fleet_behind_proxies(pairing).await;
+    let (node, load) = (fleet.add(Role::BOTH), Load::new(&fleet));
+    run(&load, 0..10).await;
+
+    fleet.site.proxy(Link::Broker).set(Weather::Brokerless);
+    readiness(&node, false).await;
+    stage::outage(std::time::Duration::from_secs(2)).await;
+    fleet.site.proxy(Link::Broker).set(Weather::Clear);
+    run(&load, 10..20).await;
+    readiness(&node, true).await;
+    conclude(&fleet, &load).await;
+}
