@@ -1,5 +1,5 @@
 -- Times are milliseconds since the Unix epoch, by the database's clock.
--- Payloads are bytea, because jsonb would re-encode them and refuses U+0000.
+-- Payloads are bytea or json, because jsonb would re-encode them and refuses U+0000.
 
 -- CREATE SCHEMA IF NOT EXISTS needs the right to create one even if it is there.
 DO $$ BEGIN
@@ -31,7 +31,7 @@ CREATE TABLE "amends".chunks (
     PRIMARY KEY (saga, number)
 ) WITH (toast_tuple_target = 8160);
 
--- Sagas whose commands the broker may not have. `sagas` is their ids, end to end.
+-- Sagas whose messages the broker may not have. `sagas` is their ids, end to end.
 CREATE TABLE "amends".outbox (
     id         bytea PRIMARY KEY,
     saga       text NOT NULL,
@@ -46,11 +46,30 @@ CREATE TABLE "amends".posts (
     number     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     writer     bigint NOT NULL,
     due_at     bigint NOT NULL,
+    key        text NOT NULL,
     attributes text NOT NULL,
-    body       bytea NOT NULL
+    body       bytea NOT NULL,
+    error      text
 );
 
--- What a participant knows of each command.
+-- Events that are not yet published. The first five columns are those of Debezium's outbox router.
+-- `carrier` is the kind of transport that a row is meant for, and `error` says why it was last left unsent.
+CREATE TABLE "amends".events (
+    id            uuid NOT NULL,
+    aggregatetype text NOT NULL,
+    aggregateid   text COLLATE "C" NOT NULL,
+    type          text NOT NULL,
+    payload       json NOT NULL,
+    number        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    writer        bigint NOT NULL DEFAULT 0,
+    due_at        bigint NOT NULL DEFAULT 0,
+    attributes    text NOT NULL DEFAULT '{}',
+    carrier       text,
+    error         text
+) WITH (vacuum_truncate = false);
+CREATE INDEX events_by_key ON "amends".events (aggregateid, number);
+
+-- What a participant knows of each command, and a subscriber of each event.
 CREATE TABLE "amends".inbox (
     id           text COLLATE "C" PRIMARY KEY,
     state        text NOT NULL,
@@ -65,6 +84,7 @@ CREATE TABLE "amends".dead_letters (
     buried_at   bigint NOT NULL,
     destination text NOT NULL,
     reason      text NOT NULL,
+    attempts    bigint NOT NULL,
     attributes  text NOT NULL,
     body        bytea NOT NULL
 );

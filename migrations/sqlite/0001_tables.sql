@@ -37,9 +37,26 @@ CREATE TABLE "amends.posts" (
     number     INTEGER PRIMARY KEY AUTOINCREMENT,
     writer     INTEGER NOT NULL,
     due_at     INTEGER NOT NULL,
+    key        TEXT NOT NULL,
     attributes TEXT NOT NULL,
-    body       BLOB NOT NULL
+    body       BLOB NOT NULL,
+    error      TEXT
 ) STRICT;
+
+CREATE TABLE "amends.events" (
+    id            TEXT NOT NULL,
+    aggregatetype TEXT NOT NULL,
+    aggregateid   TEXT NOT NULL,
+    type          TEXT NOT NULL,
+    payload       TEXT NOT NULL,
+    number        INTEGER PRIMARY KEY AUTOINCREMENT,
+    writer        INTEGER NOT NULL DEFAULT 0,
+    due_at        INTEGER NOT NULL DEFAULT 0,
+    attributes    TEXT NOT NULL DEFAULT '{}',
+    carrier       TEXT,
+    error         TEXT
+) STRICT;
+CREATE INDEX "amends.events_by_key" ON "amends.events" (aggregateid, number);
 
 CREATE TABLE "amends.inbox" (
     id           TEXT PRIMARY KEY,
@@ -55,6 +72,7 @@ CREATE TABLE "amends.dead_letters" (
     buried_at   INTEGER NOT NULL,
     destination TEXT NOT NULL,
     reason      TEXT NOT NULL,
+    attempts    INTEGER NOT NULL,
     attributes  TEXT NOT NULL,
     body        BLOB NOT NULL
 ) STRICT;

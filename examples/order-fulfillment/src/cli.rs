@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::services::Service;
 
@@ -67,12 +67,23 @@ pub struct ConnectionOptions {
     /// Where a service's own tables are, or every other service's [default: the store]
     #[arg(long, value_name = "[SERVICE=]URL")]
     pub database: Vec<String>,
-    /// What carries commands: `amqp://…` or `kafka://…` [default: in-process]
+    /// What carries commands and events: `amqp://…` or `kafka://…` [default: in-process]
     #[arg(long, value_name = "URL")]
     pub broker: Option<String>,
+    /// Who decides what is next; give every process of a shop the same
+    #[arg(long, value_enum, default_value_t = Mode::Orchestration)]
+    pub mode: Mode,
     /// Keeps these tables and queues apart from another shop's
     #[arg(long, value_name = "NAME", default_value = "amends")]
     pub namespace: String,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Mode {
+    /// The orders service sends commands
+    Orchestration,
+    /// Each service acts on the others' events
+    Choreography,
 }
 
 /// Reads the command line, or exits with help or an error.

@@ -6,7 +6,7 @@ use amends::port::Namespace;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 
-use crate::cli::ConnectionOptions;
+use crate::cli::{ConnectionOptions, Mode};
 use crate::database::Database;
 use crate::services::Service;
 
@@ -14,6 +14,7 @@ use crate::services::Service;
 pub struct Connection {
     pub store: Option<String>,
     pub broker: Option<String>,
+    pub mode: Mode,
     pub namespace: Namespace,
     /// Each `--database`, under `None` if it names no service.
     urls: HashMap<Option<Service>, String>,
@@ -23,7 +24,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(options: ConnectionOptions) -> Result<Self> {
-        let ConnectionOptions { store, database, broker, namespace } = options;
+        let ConnectionOptions { store, database, broker, mode, namespace } = options;
         let mut urls = HashMap::new();
         for argument in &database {
             let (service, url) = split(argument)?;
@@ -32,7 +33,7 @@ impl Connection {
             ensure!(is_first, "--database is given twice for {whose}");
         }
         let namespace = Namespace::new(&namespace)?;
-        Ok(Self { store, broker, namespace, urls, open: HashMap::new() })
+        Ok(Self { store, broker, mode, namespace, urls, open: HashMap::new() })
     }
 
     /// Whether anything but the store is named that outlives this process.
@@ -40,14 +41,19 @@ impl Connection {
         self.broker.is_some() || !self.urls.is_empty()
     }
 
-    /// The database that has the tables of `service`.
-    pub async fn database(&mut self, service: Service) -> Result<Database> {
+    /// The URL of the database that has the tables of `service`, and the option that names it.
+    pub fn url(&self, service: Service) -> Result<(&'static str, String)> {
         let named = self.urls.get(&Some(service)).or(self.urls.get(&None));
-        let (option, url) = match (named, &self.store) {
-            (Some(url), _) => ("--database", url),
-            (None, Some(url)) if !url.starts_with("kafka:") => ("--store", url),
+        Ok(match (named, &self.store) {
+            (Some(url), _) => ("--database", url.clone()),
+            (None, Some(url)) if !url.starts_with("kafka:") => ("--store", url.clone()),
             (None, _) => bail!("{service} needs a database; name one with --database"),
-        };
+        })
+    }
+
+    /// That database.
+    pub async fn database(&mut self, service: Service) -> Result<Database> {
+        let (option, url) = &self.url(service)?;
         if !self.open.contains_key(url) {
             let database = Database::open(url, &self.namespace).await;
             let failed = || format!("cannot open the database of {service}, named by {option}");

@@ -4,12 +4,13 @@ use amends::Amends;
 use anyhow::{Context, Result};
 use order_saga::OrderFulfillment;
 
+use crate::cli::Mode;
 use crate::connection::Connection;
 use crate::services::inventory::Stock;
 use crate::services::{Service, inventory, notification, orders, payment, shipping};
 
 /// Puts `stock` on the shelves, and only then starts `services`. The orders service brings the
-/// orchestrator with it.
+/// orchestrator with it, or starts the choreography.
 pub async fn start(
     connection: &mut Connection,
     services: &[Service],
@@ -26,7 +27,12 @@ pub async fn start(
     if services.contains(&Service::Orders) {
         let store = connection.store.as_ref();
         let store = store.context("orders needs a store for its sagas; name one with --store")?;
-        amends = amends.store(store).saga::<OrderFulfillment>();
+        amends = match connection.mode {
+            Mode::Orchestration => amends.store(store).saga::<OrderFulfillment>(),
+            Mode::Choreography => amends.store(store).choreography::<OrderFulfillment>(),
+        };
+    } else if let (Mode::Choreography, &[service]) = (connection.mode, services) {
+        amends = amends.store(connection.url(service)?.1).take_part::<OrderFulfillment>();
     }
     for &service in services {
         let db = connection.database(service).await?;

@@ -25,7 +25,7 @@ pub async fn serve(options: ServeOptions) -> Result<()> {
     let is_orders = service == Service::Orders;
     ensure!(
         is_orders || connection.broker.is_some(),
-        "serve {service} needs --broker: nothing else can bring it commands from another process"
+        "serve {service} needs --broker: nothing else can bring it work from another process"
     );
     ensure!(
         is_orders || listen.is_none(),

@@ -1,6 +1,6 @@
 //! Turns URLs into a store and transports.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use amends_runtime::port::{Provision, Setup, Store, Transport};
@@ -23,6 +23,9 @@ pub(crate) struct Choices {
     pub(crate) store: Option<StoreChoice>,
     pub(crate) broker: Broker,
     pub(crate) routes: BTreeMap<String, Broker>,
+    pub(crate) event_routes: BTreeMap<String, Broker>,
+    /// Whether the in-process transport is needed even if no route names it.
+    pub(crate) needs_local: bool,
     pub(crate) provision: Provision,
 }
 
@@ -57,6 +60,7 @@ impl Choices {
         let broker = if let Broker::Url(broker) = &self.broker { broker } else { "" };
         let store = amends_kafka::KafkaStore::open(url, broker, &setup.namespace, self.provision);
         let store = Arc::new(store.await?);
+        self.event_routes.retain(|_, broker| *broker != self.broker);
         (self.broker, self.routes) = (Broker::Custom(store.clone()), BTreeMap::new());
         Ok(store)
     }
@@ -72,13 +76,13 @@ impl Choices {
         store: Option<&Arc<dyn Store>>,
         setup: &Setup,
     ) -> Result<Routes, SetupError> {
+        let local = self.needs_local.then_some(&Broker::InProcess);
         let mut brokers = vec![&self.broker];
-        for broker in self.routes.values() {
+        for broker in self.routes.values().chain(self.event_routes.values()).chain(local) {
             if !brokers.contains(&broker) {
                 brokers.push(broker);
             }
         }
-        brokers.sort_by_key(|broker| **broker == Broker::InProcess);
         let mut transports = Vec::new();
         for broker in &brokers {
             transports.push(match (broker, store) {
@@ -93,15 +97,20 @@ impl Choices {
                 }
             });
         }
-        let transport =
-            |broker| transports[brokers.iter().take_while(|it| **it != broker).count()].clone();
-        let by_participant: HashMap<_, _> = self
-            .routes
-            .iter()
-            .map(|(participant, broker)| (participant.clone(), transport(broker)))
-            .collect();
-        let default = transport(&self.broker);
-        Ok(Routes::new(transports, default, by_participant))
+        let place = |broker: &Broker| brokers.iter().position(|it| *it == broker);
+        let transport = |broker| place(broker).map(|index| transports[index].clone());
+        let named = |routes: &BTreeMap<String, Broker>| {
+            let ways = routes
+                .iter()
+                .map(|(name, it)| Some((name.clone(), transports[place(it)?].clone())));
+            ways.flatten().collect()
+        };
+        Ok(Routes {
+            default: transports[0].clone(),
+            by_participant: named(&self.routes),
+            by_family: named(&self.event_routes),
+            local: transport(&Broker::InProcess),
+        })
     }
 }
 

@@ -2,11 +2,11 @@ use std::sync::Arc;
 
 use amends_runtime::port::Transport;
 
-/// What carries a participant's commands. A URL converts into one.
+/// What carries commands or events. A URL converts into one.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub enum Broker {
-    /// Nothing: the participant is in this process. That is as durable as the store.
+    /// Nothing: the handlers are in this process. That is as durable as the store.
     #[default]
     InProcess,
     /// `amqp://…`, `amqps://…` or `kafka://…`.

@@ -1,12 +1,14 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use amends_core::Saga;
+use amends_core::choreography::Part;
 use amends_core::graph::{DefinitionError, Graph};
 use amends_runtime::SetupError;
 use amends_runtime::participant::Service;
-use amends_runtime::port::{Namespace, Provision, Store};
+use amends_runtime::port::{Depot, Namespace, Provision, Store};
+use amends_runtime::subscriber::Listening;
 
 use crate::{Amends, Broker};
 
@@ -17,11 +19,22 @@ pub struct Builder {
     pub(crate) store: Option<StoreChoice>,
     pub(crate) broker: Broker,
     pub(crate) routes: BTreeMap<String, Broker>,
-    pub(crate) sagas: Vec<Result<Graph, DefinitionError>>,
+    pub(crate) event_routes: BTreeMap<String, Broker>,
+    pub(crate) sagas: Vec<(Result<Graph, DefinitionError>, Mode)>,
+    /// The sagas whose lifecycle events are published.
+    pub(crate) lifecycles: BTreeSet<&'static str>,
+    pub(crate) subscribers: Vec<Listening>,
+    pub(crate) depot: Option<Arc<dyn Depot>>,
     pub(crate) services: Vec<Service>,
     pub(crate) migrate: bool,
     pub(crate) provision: Provision,
     pub(crate) grace: Duration,
+}
+
+pub(crate) enum Mode {
+    Orchestration,
+    /// With the part that this process has beside those of its participants.
+    Choreography(Option<Part>),
 }
 
 pub(crate) enum StoreChoice {
@@ -36,7 +49,11 @@ impl Builder {
             store: None,
             broker: Broker::InProcess,
             routes: BTreeMap::new(),
+            event_routes: BTreeMap::new(),
             sagas: Vec::new(),
+            lifecycles: BTreeSet::new(),
+            subscribers: Vec::new(),
+            depot: None,
             services: Vec::new(),
             migrate: true,
             provision: Provision::Declare,
@@ -61,8 +78,8 @@ impl Builder {
         Self { store: Some(StoreChoice::Custom(store)), ..self }
     }
 
-    /// What carries commands, for every participant without a [`route`](Self::route). The default
-    /// is [`Broker::InProcess`].
+    /// What carries the commands and events that have no route of their own. The default is
+    /// [`Broker::InProcess`].
     pub fn broker(self, broker: impl Into<Broker>) -> Self {
         Self { broker: broker.into(), ..self }
     }
@@ -73,10 +90,59 @@ impl Builder {
         self
     }
 
-    /// Runs sagas of `S` in this process.
-    pub fn saga<S: Saga>(mut self) -> Self {
-        self.sagas.push(Graph::of::<S>());
+    /// What carries one family of events: those whose types begin with this word. A saga's events
+    /// have its name. For plain messages, give the name of their exchange or topic.
+    pub fn route_events(mut self, family: impl Into<String>, broker: impl Into<Broker>) -> Self {
+        self.event_routes.insert(family.into(), broker.into());
         self
+    }
+
+    /// Orchestrates sagas of `S` in this process.
+    pub fn saga<S: Saga>(self) -> Self {
+        self.with::<S>(Mode::Orchestration)
+    }
+
+    /// Makes this the starting service of `S` as a choreography. It also
+    /// [takes part](Self::take_part), if it serves any of the saga's commands.
+    pub fn choreography<S: Saga>(self) -> Self {
+        self.with::<S>(Mode::Choreography(Some(Part::Starter)))
+    }
+
+    /// Has this process's participants do their steps of `S`, a choreography that another service
+    /// starts. What they hear is kept in the [store](Self::store), which is the service's own.
+    pub fn take_part<S: Saga>(self) -> Self {
+        self.with::<S>(Mode::Choreography(None))
+    }
+
+    /// Follows the choreography `S` under this name, for a client that does all but start sagas.
+    /// It also [takes part](Self::take_part), if it serves any of the saga's commands.
+    pub fn observe<S: Saga>(self, name: &str) -> Self {
+        self.with::<S>(Mode::Choreography(Some(Part::Observer(name.into()))))
+    }
+
+    fn with<S: Saga>(mut self, mode: Mode) -> Self {
+        self.sagas.push((Graph::of::<S>(), mode));
+        self
+    }
+
+    /// Publishes `SAGA.started`, `.stalled`, `.resumed`, `.completed` and `.compensated` for the
+    /// sagas of `S`. A choreography always does.
+    pub fn lifecycle_events<S: Saga>(mut self) -> Self {
+        self.lifecycles.insert(S::NAME);
+        self
+    }
+
+    /// Runs the handlers of a [`Subscriber`](crate::Subscriber) in this process.
+    pub fn subscriber(mut self, subscriber: impl Into<Listening>) -> Self {
+        self.subscribers.push(subscriber.into());
+        self
+    }
+
+    /// Has events of more than 256 KiB travel by reference, with their bodies in `store`. Their
+    /// subscribers need the same store.
+    #[cfg(feature = "object-store")]
+    pub fn claim_check(self, store: Arc<dyn object_store::ObjectStore>) -> Self {
+        Self { depot: Some(Arc::new(crate::depot::Objects(store))), ..self }
     }
 
     /// Serves the commands of a [`Participant`](crate::Participant) in this process.

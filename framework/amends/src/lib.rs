@@ -10,37 +10,44 @@
 //! | `postgres` | no | `postgres://` stores, and Postgres pools for handlers |
 //! | `rabbitmq` | no | `amqp://` brokers |
 //! | `kafka` | no | `kafka://` brokers and stores; it compiles librdkafka |
+//! | `object-store` | no | claim checks for large events |
 //! | `tls` | yes | TLS to all three: rustls, and the system's OpenSSL for Kafka |
 
 mod adapters;
 mod broker;
 mod builder;
+#[cfg(feature = "object-store")]
+mod depot;
 mod running;
 mod wiring;
 
+pub use amends_core::event::Feed;
 pub use amends_core::id::{KeyError, SagaRef};
 pub use amends_core::json::PayloadError;
 pub use amends_core::machine::Refusal;
 pub use amends_core::{
-    AfterPivot, BeforePivot, Cause, Command, Data, Definition, Happening, HistoryEntry, Never,
-    Outcome, Permanent, ReadOnly, Retry, Saga, Scope, Signal, Slot, Status, StepOptions, Steps,
-    Timestamp, Undoable, limits,
+    AfterPivot, BeforePivot, Cause, Command, Data, Definition, Event, Happening, HistoryEntry,
+    Never, Outcome, Permanent, ReadOnly, Retry, Saga, Scope, Signal, Slot, Status, StepOptions,
+    Steps, Timestamp, Undoable, limits,
 };
 pub use amends_runtime::participant::{
     Context, Failure, Handle, Lookup, NoInbox, Outside, Participant, Recall, Service,
     Transactional, Undo,
 };
 pub use amends_runtime::port::DeadLetter;
+pub use amends_runtime::subscriber::{EventContext, Listening, Subscribe, Subscriber};
 pub use amends_runtime::{Client, Error, SetupError, Started};
 pub use amends_sql::{Backend, Outbox};
 pub use broker::Broker;
 pub use builder::Builder;
+#[cfg(feature = "object-store")]
+pub use object_store;
 pub use running::Amends;
 pub use sqlx;
 
 /// What it takes to write another store or transport.
 pub mod port {
-    pub use amends_core::{id, message, state, wire};
+    pub use amends_core::{event, id, message, state, wire};
     pub use amends_runtime::InProcess;
     pub use amends_runtime::port::*;
     pub use amends_sql::{SqlInbox, SqlStore};
@@ -55,6 +62,8 @@ pub fn check_start<S: Saga>(key: &str, input: &S::Input) -> Result<(), Error> {
 /// Compiles the manual's snippets.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/choreography.md")]
+#[doc = include_str!("../../../docs/events.md")]
 #[doc = include_str!("../../../docs/participants.md")]
 #[doc = include_str!("../../../docs/running.md")]
 struct Manual;

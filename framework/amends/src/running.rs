@@ -2,17 +2,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use amends_core::Saga;
+use amends_core::choreography::Part;
+use amends_core::graph::Graph;
+use amends_core::id::DefinitionId;
 use amends_runtime::participant::Host;
 use amends_runtime::port::{DeadLetter, Namespace, Setup, Store};
+use amends_runtime::post::{ClaimCheck, Entrance, PostOffice};
 use amends_runtime::{
-    Client, Crew, Entrance, Error, KeepAlive, Orchestrator, PostRelay, Routes, SetupError,
+    Client, Crew, Error, KeepAlive, Orchestrator, Routes, SetupError, subscriber,
 };
 use amends_sql::{Backend, Outbox, SqlStore};
 use futures_util::future::join_all;
 
 use crate::adapters::{Adapters, Choices};
 use crate::builder::StoreChoice;
-use crate::{Builder, wiring};
+use crate::{Broker, Builder, wiring};
 
 const DEFAULT_STORE: &str = "sqlite://amends.db";
 /// Inside the 30 seconds that Kubernetes allows by default.
@@ -30,6 +34,7 @@ struct Parts {
     setup: Setup,
     store: Option<Arc<dyn Store>>,
     sql_store: Option<SqlStore>,
+    started_elsewhere: Vec<DefinitionId>,
     routes: Arc<Routes>,
     orchestrator: Option<Orchestrator>,
     hosts: Crew,
@@ -45,30 +50,46 @@ impl Amends {
 
     pub(crate) async fn start(mut builder: Builder) -> Result<Self, SetupError> {
         let graphs = wiring::check(&mut builder)?;
-        let setup =
-            Setup { namespace: Namespace::new(&builder.namespace)?, migrate: builder.migrate };
-        let default = (!graphs.is_empty()).then(|| StoreChoice::Url(DEFAULT_STORE.into()));
-        let Builder { store, broker, routes, provision, .. } = builder;
-        let choices = Choices { store: store.or(default), broker, routes, provision };
+        let namespace = Namespace::new(&builder.namespace)?;
+        let claim_check = builder.depot.map(|depot| ClaimCheck::new(depot, namespace.clone()));
+        let office = PostOffice::new(claim_check.unwrap_or_default());
+        let setup = Setup { namespace, migrate: builder.migrate, office };
+
+        let Builder {
+            store, broker, routes, event_routes, provision, services, subscribers, ..
+        } = builder;
+        let keeps_letters = !subscribers.is_empty() && broker == Broker::InProcess;
+        let default =
+            (keeps_letters || !graphs.is_empty()).then(|| StoreChoice::Url(DEFAULT_STORE.into()));
+        let parts = || graphs.iter().filter_map(Graph::part);
+        let choreographed: Vec<_> =
+            parts().filter(|it| matches!(it, Part::Service(_))).map(Part::name).collect();
+        let (store, needs_local) = (store.or(default), !choreographed.is_empty());
+        let choices = Choices { store, broker, routes, event_routes, needs_local, provision };
         let Adapters { store, sql_store, routes } = choices.connect(&setup).await?;
 
+        setup.office.learn(routes.clone());
         let (hosts, keep_alive) = Crew::new();
-        let relays = hosts.another();
-        Host::start_all(builder.services, &setup, &routes, &hosts).await?;
-        let mut orchestrator = None;
+        Host::start_all(services, &setup, &routes, &choreographed, &hosts).await?;
+        subscriber::start_all(subscribers, &setup, &routes, &hosts).await?;
+        let (started_elsewhere, mut orchestrator) = (started_elsewhere(&graphs), None);
         if let Some(store) = store.clone().filter(|_| !graphs.is_empty()) {
             let started = Orchestrator::start(store, routes.clone(), graphs, builder.grace, &hosts);
             orchestrator = Some(started.await?);
         }
-        if let Some(sql_store) = &sql_store {
-            PostRelay::start(
-                sql_store.posts.clone(),
-                Entrance::new(&routes, orchestrator.as_ref()),
-                &relays,
-            );
-        }
-        let parts =
-            Parts { setup, store, sql_store, routes, orchestrator, hosts, relays, keep_alive };
+        let relays = hosts.another();
+        setup.office.open(Entrance::new(routes.clone(), orchestrator.as_ref()), &relays);
+        let parts = Parts {
+            setup,
+            store,
+            sql_store,
+            started_elsewhere,
+            routes,
+            orchestrator,
+            hosts,
+            relays,
+            keep_alive,
+        };
         Ok(Self(Arc::new(parts)))
     }
 
@@ -89,10 +110,15 @@ impl Amends {
         &self,
         pool: &sqlx::Pool<DB>,
     ) -> Result<Outbox<DB>, SetupError> {
-        let Parts { setup, sql_store, routes, orchestrator, relays, keep_alive, .. } = &*self.0;
-        let crew = (relays, keep_alive.clone());
-        let entrance = Entrance::new(routes, orchestrator.as_ref());
-        Outbox::open(pool.clone(), setup, sql_store.clone(), entrance, crew).await
+        let Parts { setup, sql_store, started_elsewhere, keep_alive, .. } = &*self.0;
+        Outbox::open(
+            pool.clone(),
+            setup,
+            sql_store.clone(),
+            started_elsewhere.clone(),
+            keep_alive.clone(),
+        )
+        .await
     }
 
     /// Whether this process can do its work now, for a readiness probe: every broker is getting
@@ -112,6 +138,19 @@ impl Amends {
             letters.extend(transport.dead_letters(most).await?);
         }
         Ok(letters)
+    }
+
+    /// Sends the dead letters that `choose` picks back to where each was going, and says how many.
+    /// They keep their ids, and get all their attempts again.
+    pub async fn redrive(
+        &self,
+        choose: impl Fn(&DeadLetter) -> bool + Sync,
+    ) -> Result<usize, Error> {
+        let mut moved = 0;
+        for transport in self.0.routes.all() {
+            moved += transport.redrive(&choose).await?;
+        }
+        Ok(moved)
     }
 
     /// Takes no more work, lets running handlers finish, commits and acknowledges what is in hand,
@@ -136,6 +175,11 @@ impl Amends {
         join_all(routes.all().iter().map(|transport| transport.close())).await;
         join_all(store.iter().map(|store| store.close())).await;
     }
+}
+
+/// The choreographies among `graphs` whose starting service this is not.
+fn started_elsewhere(graphs: &[Graph]) -> Vec<DefinitionId> {
+    graphs.iter().map(Graph::shared_id).filter(|id| graphs.iter().all(|it| it.id() != id)).collect()
 }
 
 impl std::fmt::Debug for Amends {

@@ -8,12 +8,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use uuid::Uuid;
 
+use crate::choreography::Cast;
 use crate::guard::guard;
 use crate::id::{DefinitionId, StepId};
 use crate::state::State;
-use crate::{Definition, Retry, Saga, Steps};
+use crate::{Definition, Retry, Saga, Steps, limits};
 
 /// A compiled saga.
+#[derive(Clone)]
 pub struct Graph {
     pub(crate) id: DefinitionId,
     /// Every step, by [`StepId`].
@@ -28,6 +30,10 @@ pub struct Graph {
     pub(crate) check_input: Validator,
     /// A hash of the steps' kinds, names and order, by which a stored state is matched to them.
     pub(crate) shape: u32,
+    /// Set in a party's view of a choreography.
+    pub(crate) cast: Option<Cast>,
+    /// Whether an orchestrator announces each saga's start, stalls and end.
+    pub(crate) has_lifecycle: bool,
 }
 
 /// The mistakes in a definition.
@@ -102,13 +108,22 @@ impl Graph {
         inner.find_map(|sequence| self.order_in(sequence, earlier, later))
     }
 
-    fn holds(&self, outer: StepId, step: StepId) -> bool {
+    pub(crate) fn holds(&self, outer: StepId, step: StepId) -> bool {
         let mut inner = self.step(outer).sequences().iter().flatten();
         outer == step || inner.any(|&inner| self.holds(inner, step))
     }
 
     pub(crate) fn step(&self, id: StepId) -> &Step {
         &self.steps[usize::from(id)]
+    }
+
+    /// Each item's share of the room for its step's replies.
+    pub(crate) fn reply_limit(&self, items: usize) -> usize {
+        let room = match self.cast {
+            Some(_) if items > 1 => limits::CHOREOGRAPHED_FAN_OUT_BYTES,
+            _ => limits::FAN_OUT_BYTES,
+        };
+        limits::PAYLOAD.min(room / items.max(1))
     }
 
     pub(crate) fn hash_shape(&self) -> u32 {
@@ -126,10 +141,15 @@ impl Graph {
                 Kind::Finish(_) => write!(text, "finish;"),
             };
         }
-        Uuid::new_v5(&Uuid::nil(), text.as_bytes()).as_fields().0
+        hash(&text)
     }
 }
 
+pub(crate) fn hash(text: &str) -> u32 {
+    Uuid::new_v5(&Uuid::nil(), text.as_bytes()).as_fields().0
+}
+
+#[derive(Clone)]
 pub(crate) struct Step {
     pub(crate) name: Arc<str>,
     pub(crate) kind: Kind,
@@ -150,6 +170,7 @@ impl Step {
     }
 }
 
+#[derive(Clone)]
 pub(crate) enum Kind {
     Call(Call),
     /// Gives the saga's rejection, if the check fails.
@@ -168,6 +189,7 @@ pub(crate) enum Kind {
 }
 
 /// A step that sends commands.
+#[derive(Clone)]
 pub struct Call {
     /// The command's wire name.
     pub name: Arc<str>,
@@ -187,6 +209,13 @@ pub struct Call {
     pub(crate) check_reply: Validator,
     /// Turns the command's rejection into the saga's.
     pub(crate) convert_rejection: fn(&Bytes) -> Result<Bytes, String>,
+}
+
+impl Call {
+    /// Whether a rollback sends anything for it.
+    pub(crate) fn has_part_in_rollback(&self) -> bool {
+        self.role == Role::OnRollback || (self.role == Role::Ordinary && self.undo.is_some())
+    }
 }
 
 /// The part that a command plays in its saga.
@@ -210,7 +239,7 @@ pub(crate) struct Facts<'a> {
 }
 
 /// A user's closure. Its error is a panic, or a payload that could not be read or written.
-pub(crate) type Closure<T> = Box<dyn Fn(Facts<'_>) -> Result<T, String> + Send + Sync>;
+pub(crate) type Closure<T> = Arc<dyn Fn(Facts<'_>) -> Result<T, String> + Send + Sync>;
 /// Decodes the value of one slot.
 pub(crate) type Reader = Closure<Box<dyn Any>>;
 /// Whether a payload can be read as its type.

@@ -1,7 +1,7 @@
 //! The journal, as people read it.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -156,17 +156,17 @@ impl Teller {
             Fact::Signalled(signal) => {
                 (Some((signal.name, None)), Happening::Signalled(text(&signal.body)))
             }
-            Fact::RollingBack(cause) => {
-                let Ok(cause) = cause.try_map(|json| Ok::<_, Infallible>(text(json)));
-                (None, Happening::RollingBack(cause))
-            }
+            Fact::RollingBack(cause) => (None, Happening::RollingBack(cause.map(text))),
             Fact::Started { input } => (None, Happening::Started(text(&input))),
             Fact::Branched { taken, .. } => (None, Happening::Branched(taken)),
             Fact::Noted(Note::Stalled { reason }) => (None, Happening::Stalled(reason)),
             Fact::Noted(Note::Resumed) => (None, Happening::Resumed),
             Fact::Completed { output } => (None, Happening::Completed(text(&output))),
             Fact::Compensated => (None, Happening::Compensated),
-            Fact::Armed { .. } => return None,
+            Fact::Armed { .. }
+            | Fact::Choreographed { .. }
+            | Fact::GaveUp { .. }
+            | Fact::Cancelling { .. } => return None,
         };
         let (step, item) =
             about.map_or((None, None), |(name, item)| (Some(name.to_string()), item));

@@ -12,10 +12,22 @@ use crate::limits::{self, TooLarge};
 /// One version of a kind of saga.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DefinitionId {
-    /// [`Saga::NAME`](crate::Saga::NAME).
+    /// [`Saga::NAME`](crate::Saga::NAME), and for a party of a choreography but its starter `@PARTY`.
     pub name: Arc<str>,
     /// [`Saga::VERSION`](crate::Saga::VERSION).
     pub version: u32,
+}
+
+impl DefinitionId {
+    /// [`Saga::NAME`](crate::Saga::NAME), without any party.
+    pub fn saga(&self) -> &str {
+        self.name.split_once('@').map_or(&self.name, |(saga, _)| saga)
+    }
+
+    /// Whether its name has a party.
+    pub fn has_party(&self) -> bool {
+        self.name.contains('@')
+    }
 }
 
 impl fmt::Display for DefinitionId {

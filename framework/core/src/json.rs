@@ -31,15 +31,33 @@ impl From<PayloadError> for String {
 
 /// Encodes `value`, which errors call `what`.
 pub fn encode<T: Serialize + ?Sized>(what: &'static str, value: &T) -> Result<Bytes, PayloadError> {
+    encode_within(what, value, limits::PAYLOAD)
+}
+
+/// The same, with another limit than [`limits::PAYLOAD`].
+pub fn encode_within<T: Serialize + ?Sized>(
+    what: &'static str,
+    value: &T,
+    limit: usize,
+) -> Result<Bytes, PayloadError> {
     let json = serde_json::to_vec(value)
         .map_err(|error| PayloadError::Unwritable(what, error.to_string()))?;
-    limits::check(what, json.len(), "bytes", limits::PAYLOAD)?;
+    limits::check(what, json.len(), "bytes", limit)?;
     Ok(json.into())
 }
 
 /// Decodes `json`, which errors call `what`.
 pub fn decode<T: DeserializeOwned>(what: &'static str, json: &[u8]) -> Result<T, PayloadError> {
-    limits::check(what, json.len(), "bytes", limits::PAYLOAD)?;
+    decode_within(what, json, limits::PAYLOAD)
+}
+
+/// The same, with another limit than [`limits::PAYLOAD`].
+pub fn decode_within<T: DeserializeOwned>(
+    what: &'static str,
+    json: &[u8],
+    limit: usize,
+) -> Result<T, PayloadError> {
+    limits::check(what, json.len(), "bytes", limit)?;
     serde_json::from_slice(json)
         .map_err(|error| PayloadError::Unreadable(what, limits::reason(&error.to_string())))
 }

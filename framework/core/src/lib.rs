@@ -10,6 +10,8 @@ mod outcome;
 mod retry;
 mod time;
 
+pub mod choreography;
+pub mod event;
 pub mod graph;
 pub mod guard;
 pub mod id;
@@ -23,6 +25,7 @@ pub mod wire;
 
 pub use builder::{AfterPivot, BeforePivot, Definition, Scope, Slot, StepOptions, Steps};
 pub use contract::{Command, Data, Never, Permanent, ReadOnly, Saga, Signal, Undoable};
+pub use event::Event;
 pub use history::{Happening, HistoryEntry};
 pub use outcome::{Cause, Outcome, Status};
 pub use retry::Retry;

@@ -20,6 +20,15 @@ pub const EARLY_SIGNALS: usize = 64;
 pub const REASON: usize = 1024;
 /// Setbacks, stalls and resumptions that one saga's history lists.
 pub const NOTES: usize = 1000;
+/// Bytes in an event's type, or in a pattern.
+pub const EVENT_TYPE: usize = 240;
+/// Bytes of JSON in an event that travels by reference. Any other has at most [`PAYLOAD`].
+pub const CLAIM_CHECKED: usize = 64 << 20;
+/// In a choreography, bytes in all the commands of a fan-out, with [`ITEM_BYTES`] added for each,
+/// and again in all its replies. One event tells them all.
+pub const CHOREOGRAPHED_FAN_OUT_BYTES: usize = 768 << 10;
+/// See [`CHOREOGRAPHED_FAN_OUT_BYTES`].
+pub const ITEM_BYTES: usize = 64;
 
 /// Something is larger than its limit.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

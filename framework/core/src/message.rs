@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::Timestamp;
+use crate::event::{Interest, Publication};
 use crate::id::{CallId, DefinitionId, RunId, SagaRef};
 use crate::json::PayloadError;
 use crate::limits;
@@ -21,6 +22,17 @@ pub enum Address {
     Participant(Arc<str>),
     /// To any orchestrator that runs a definition.
     Orchestrator(DefinitionId),
+    /// To every subscriber of this event type.
+    Events(String),
+    /// To any replica of one subscriber.
+    Subscriber(Arc<Interest>),
+}
+
+impl Address {
+    /// What it wants, if it is a subscriber's.
+    pub fn interest(&self) -> Option<&Interest> {
+        if let Self::Subscriber(interest) = self { Some(interest) } else { None }
+    }
 }
 
 impl fmt::Display for Address {
@@ -28,6 +40,8 @@ impl fmt::Display for Address {
         match self {
             Self::Participant(name) => name.fmt(f),
             Self::Orchestrator(definition) => definition.fmt(f),
+            Self::Events(name) => name.fmt(f),
+            Self::Subscriber(interest) => interest.fmt(f),
         }
     }
 }
@@ -39,6 +53,8 @@ pub enum Message {
     Request(Request),
     /// For the orchestrator of a saga.
     Notice(SagaRef, Notice),
+    /// For whoever subscribes.
+    Event(Publication),
 }
 
 impl Message {
@@ -47,6 +63,7 @@ impl Message {
         match self {
             Self::Request(request) => Address::Participant(request.participant.clone()),
             Self::Notice(saga, _) => Address::Orchestrator(saga.definition.clone()),
+            Self::Event(event) => Address::Events(event.name.clone()),
         }
     }
 }

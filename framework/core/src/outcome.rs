@@ -57,6 +57,11 @@ pub enum Cause<R> {
 }
 
 impl<R> Cause<R> {
+    pub(crate) fn map<T>(&self, map: impl FnOnce(&R) -> T) -> Cause<T> {
+        let Ok(cause) = self.try_map(|rejection| Ok::<_, std::convert::Infallible>(map(rejection)));
+        cause
+    }
+
     /// Converts the rejection, if this is one.
     pub(crate) fn try_map<T, E>(
         &self,

@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::event::{self, Publication};
 use crate::id::{self, DefinitionId, RunId, SagaRef};
 use crate::message::{Answer, Fault, FaultKind, Message, Notice, Request, Response, SentSignal};
 use crate::{Timestamp, limits};
@@ -58,6 +59,7 @@ impl From<&Message> for Envelope {
                 envelope.put_notice(saga, notice);
                 saga
             }
+            Message::Event(event) => return event.into(),
         };
         envelope.put("specversion", "1.0");
         envelope.put("source", format_args!("/amends/{}", saga.definition.name));
@@ -65,6 +67,20 @@ impl From<&Message> for Envelope {
         envelope.put("saga", &saga.definition.name);
         envelope.put("sagaversion", saga.definition.version);
         envelope
+    }
+}
+
+impl From<&Publication> for Envelope {
+    fn from(event: &Publication) -> Self {
+        let mut envelope = Self::default();
+        envelope.put("specversion", "1.0");
+        envelope.put("source", format_args!("/amends/{}", event::family(&event.name)));
+        envelope.attributes.extend(event.extra.clone());
+        envelope.put("kind", "event");
+        envelope.put("id", &event.id);
+        envelope.put("type", &event.name);
+        envelope.put("subject", &event.key);
+        Self { body: event.body.clone(), ..envelope }
     }
 }
 
@@ -125,8 +141,14 @@ impl Envelope {
     /// Reads the message.
     pub fn open(&self) -> Result<Message, WireError> {
         let kind = self.text("kind")?;
-        let definition =
-            DefinitionId { name: self.name("saga")?, version: self.parse("sagaversion")? };
+        if kind == "event" {
+            return self.clone().open_event().map(Message::Event);
+        }
+        let name = self.text("saga")?;
+        name.splitn(2, '@')
+            .try_for_each(|part| id::check_name("", part))
+            .map_err(|_| invalid("saga", name))?;
+        let definition = DefinitionId { name: name.into(), version: self.parse("sagaversion")? };
         let saga = SagaRef::new(definition, self.text("subject")?)
             .map_err(|error| WireError::Invalid("subject", error.to_string()))?;
         let body = self.body.clone();
@@ -151,6 +173,18 @@ impl Envelope {
             }),
         };
         Ok(Message::Notice(saga, notice))
+    }
+
+    /// Reads any producer's CloudEvent, which needs only an `id` and a `type`.
+    pub fn open_event(mut self) -> Result<Publication, WireError> {
+        let mut take = |name| self.attributes.remove(name).ok_or(WireError::Missing(name));
+        let (id, name, key) = (take("id")?, take("type")?, take("subject").unwrap_or_default());
+        event::check_type(&name).map_err(|_| invalid("type", &name))?;
+        let own = format!("/amends/{}", event::family(&name));
+        self.attributes.retain(|name, value| {
+            !matches!(&**name, "kind" | "specversion") && (name != "source" || *value != own)
+        });
+        Ok(Publication { id, name, key, feed: None, extra: self.attributes, body: self.body })
     }
 
     fn open_request(&self, saga: SagaRef, kind: &str) -> Result<Request, WireError> {

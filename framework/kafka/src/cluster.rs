@@ -8,18 +8,19 @@ use amends_core::limits;
 use amends_runtime::port::{Health, Namespace, PortError, Provision};
 use amends_runtime::{Crew, Patience, lock};
 use futures_util::future::BoxFuture;
-use rdkafka::consumer::{Consumer, StreamConsumer};
+
 use rdkafka::error::KafkaError;
 use rdkafka::producer::Producer as _;
 use rdkafka::types::RDKafkaErrorCode as Code;
-use rdkafka::{Offset, TopicPartitionList};
+
 use tokio::time::Instant;
 
-use crate::client::{Client, Listener, PATIENCE, Producer, outage};
+use crate::admin::Admin;
+use crate::client::{Listener, PATIENCE, Producer, outage};
 use crate::codec::Record;
 use crate::renewable::Renewable;
 use crate::settings::Settings;
-use crate::topics::{Admin, Layout, Topic};
+use crate::topics::{Layout, Topic};
 
 const PROBE_EVERY: Duration = Duration::from_millis(500);
 /// An answer that takes longer than this counts as an outage.
@@ -29,7 +30,7 @@ pub(crate) struct Cluster {
     pub(crate) settings: Settings,
     pub(crate) namespace: Namespace,
     pub(crate) health: Health,
-    admin: Admin,
+    pub(crate) admin: Admin,
     producer: Renewable<Producer>,
     /// The producer's.
     listener: Listener,
@@ -128,7 +129,7 @@ impl Cluster {
         Ok(layout)
     }
 
-    fn known(&self, topic: &Topic) -> Option<Layout> {
+    pub(crate) fn known(&self, topic: &Topic) -> Option<Layout> {
         lock(&self.layouts).get(topic).copied()
     }
 
@@ -165,30 +166,6 @@ impl Cluster {
             }
             result.inspect_err(|_| cluster.doubt(&topic))
         })
-    }
-
-    /// The first `most` committed records of one partition.
-    pub(crate) async fn read(
-        &self,
-        topic: &Topic,
-        partition: i32,
-        most: usize,
-    ) -> Result<Vec<Record>, PortError> {
-        let mut config = self.settings.consumer(&topic.name);
-        let consumer: Client<StreamConsumer<Listener>> =
-            Client::new(config.set("enable.partition.eof", "true"), Listener::default())?;
-        let mut start = TopicPartitionList::new();
-        start.add_partition_offset(&topic.name, partition, Offset::Beginning).map_err(outage)?;
-        consumer.assign(&start).map_err(outage)?;
-        let mut records = Vec::new();
-        while records.len() < most {
-            let silence = || outage(KafkaError::MessageConsumption(Code::OperationTimedOut));
-            match tokio::time::timeout(PATIENCE, consumer.recv()).await.map_err(|_| silence())? {
-                Err(KafkaError::PartitionEOF(_)) => break,
-                message => records.push(Record::read(&message.map_err(outage)?)),
-            }
-        }
-        Ok(records)
     }
 }
 

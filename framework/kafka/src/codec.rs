@@ -1,5 +1,6 @@
 //! Messages as Kafka records.
 
+use amends_core::Timestamp;
 use amends_core::guard::guard;
 use amends_core::id::SagaId;
 use amends_core::message::Message;
@@ -14,6 +15,11 @@ const PREFIX: &str = "ce_";
 const REASON: &str = "amends-reason";
 const GROUP: &str = "amends-group";
 const POSITION: &str = "amends-position";
+const ATTEMPTS: &str = "amends-attempts";
+/// When a record of a retry topic is tried again, in milliseconds since the Unix epoch.
+const DUE: &str = "amends-due";
+/// The topic in which a record was first, once it has been copied.
+const TOPIC: &str = "amends-topic";
 
 /// A record, read or to be written.
 #[derive(Clone, Debug, Default)]
@@ -46,11 +52,12 @@ impl Record {
     }
 
     pub(crate) fn of(message: &Message) -> Self {
-        let saga = match message {
-            Message::Request(request) => request.saga.id,
-            Message::Notice(saga, _) => saga.id,
+        let key = match message {
+            Message::Request(request) => key(request.saga.id),
+            Message::Notice(saga, _) => key(saga.id),
+            Message::Event(event) => event.key.clone(),
         };
-        Self { key: Some(key(saga).into()), ..Self::of_envelope(message.into()) }
+        Self { key: Some(key.into()), ..Self::of_envelope(message.into()) }
     }
 
     pub(crate) fn of_envelope(Envelope { attributes, body }: Envelope) -> Self {
@@ -93,14 +100,60 @@ impl Record {
     }
 
     /// The same record, with who could not take it, where it was, and why.
-    pub(crate) fn mark_dead(self, group: &str, position: &str, reason: &str) -> Self {
-        let marks = [(GROUP, group), (POSITION, position), (REASON, reason)];
-        marks.into_iter().fold(self, |record, (name, value)| record.with(name, value.to_owned()))
+    pub(crate) fn mark_dead(
+        self,
+        group: &str,
+        position: &str,
+        reason: &str,
+        attempts: u32,
+    ) -> Self {
+        let topic = position.split(':').next().unwrap_or_default();
+        self.mark(topic, attempts, [(GROUP, group), (POSITION, position), (REASON, reason)])
+    }
+
+    /// The same record of `topic`, for a retry topic.
+    pub(crate) fn mark_retry(self, topic: &str, attempts: u32, due: Timestamp) -> Self {
+        self.mark(topic, attempts, [(DUE, &*due.0.to_string())])
+    }
+
+    fn mark<const N: usize>(self, topic: &str, attempts: u32, marks: [(&str, &str); N]) -> Self {
+        let first = self.first_topic().is_none().then_some((TOPIC, topic));
+        let record = self.revive().with(ATTEMPTS, attempts.to_string());
+        marks
+            .into_iter()
+            .chain(first)
+            .fold(record, |it, (name, value)| it.with(name, value.to_owned()))
+    }
+
+    /// The same record, as if no attempt at it had failed.
+    pub(crate) fn revive(mut self) -> Self {
+        self.headers
+            .retain(|(name, _)| ![GROUP, POSITION, REASON, ATTEMPTS, DUE].contains(&&**name));
+        self
+    }
+
+    pub(crate) fn first_topic(&self) -> Option<&str> {
+        self.header(TOPIC)
+    }
+
+    /// How many attempts at a marked record have failed.
+    pub(crate) fn attempts(&self) -> u32 {
+        self.header(ATTEMPTS).and_then(|it| it.parse().ok()).unwrap_or(0)
+    }
+
+    pub(crate) fn due(&self) -> Timestamp {
+        Timestamp(self.header(DUE).and_then(|it| it.parse().ok()).unwrap_or(0))
+    }
+
+    /// The group that could not take a dead letter, and the topic that it read it from.
+    pub(crate) fn grave(&self) -> Option<(&str, &str)> {
+        Some((self.header(GROUP)?, self.header(POSITION)?.split_once(':')?.0))
     }
 
     pub(crate) fn dead_letter(&self) -> DeadLetter {
         let header = |name| self.header(name).unwrap_or_default().to_owned();
         DeadLetter::new(header(GROUP), header(REASON), self.envelope())
+            .after(self.attempts().max(1))
     }
 
     /// No less than the bytes of a batch that holds only this record.

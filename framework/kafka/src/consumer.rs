@@ -8,8 +8,9 @@ use std::time::Duration;
 use amends_core::id::SagaId;
 use amends_core::limits;
 use amends_core::message::Message;
-use amends_runtime::Patience;
-use amends_runtime::port::{Delivery, Outage, PortError, Settlement};
+use amends_core::wire::WireError;
+use amends_runtime::port::{Delivery, Outage, PortError, Setback, Settlement};
+use amends_runtime::{Crew, Patience};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rdkafka::Message as _;
@@ -18,6 +19,7 @@ use rdkafka::message::BorrowedMessage;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior};
 
+use crate::audience::Audience;
 use crate::claim::{Assignment, Claims, Committer, Place};
 use crate::client::{Client, outage};
 use crate::cluster::Cluster;
@@ -44,6 +46,8 @@ pub(crate) struct Consumer {
     pub(crate) assignment: watch::Sender<Assignment>,
     /// On a reply topic that a group per version reads, the version that this group takes.
     pub(crate) version: Option<u32>,
+    /// The subscriber that it reads for, if its topic has events.
+    pub(crate) audience: Option<Arc<Audience>>,
     partitions: i32,
     writing: Patience,
 }
@@ -72,9 +76,17 @@ impl Consumer {
             member,
             assignment,
             version: None,
+            audience: None,
             partitions,
             writing,
         })
+    }
+
+    pub(crate) fn spawn(self, subscriber: Subscriber, prefetch: u16, crew: &Crew) {
+        crew.spawn(async move {
+            self.run(&subscriber, prefetch).await;
+            self.member.close().await;
+        });
     }
 
     /// Joins the group, and consumes until the subscriber has gone and settled all that it took.
@@ -140,15 +152,18 @@ impl Consumer {
         member.context().commit(&*member);
     }
 
-    /// Has the latest client ask for its share. The transport is not healthy until it has that.
+    /// Has the latest client ask for its share. Until it has that the transport is not healthy,
+    /// unless the topic is only one of retries.
     async fn join(
         &self,
         members: &mut watch::Receiver<Client<Member>>,
         patience: &Patience,
     ) -> (Client<Member>, Option<Outage>) {
-        let (member, joining) = (members.borrow_and_update().clone(), self.cluster.health.outage());
+        let is_vital = self.audience.as_ref().is_none_or(|it| !it.is_ladder(&self.topic));
+        let (member, joining) =
+            (members.borrow_and_update().clone(), is_vital.then(|| self.cluster.health.outage()));
         patience.insist(|| async { member.subscribe(&[&self.topic.name]) }).await;
-        (member, Some(joining))
+        (member, joining)
     }
 
     /// Makes the topic again if it is deleted.
@@ -161,14 +176,16 @@ impl Consumer {
 
     /// A record that is left unfinished holds back its partition's offset, and so comes again.
     async fn see_through(&self, place: Arc<Place>, record: Record, subscriber: &Subscriber) {
-        let settlement = match record.envelope().open() {
-            Ok(Message::Notice(saga, _))
+        let Some((read, attempt)) = self.read(&place, &record, subscriber).await else { return };
+        let settlement = match read {
+            Ok(None) => Some(Settlement::Acknowledged),
+            Ok(Some(Message::Notice(saga, _)))
                 if self.version.is_some_and(|v| v != saga.definition.version) =>
             {
                 Some(Settlement::Acknowledged)
             }
             // Another language's participant may have used another key, or another partitioner.
-            Ok(Message::Notice(saga, _)) if self.is_astray(saga.id, &place) => {
+            Ok(Some(Message::Notice(saga, _))) if self.is_astray(saga.id, &place) => {
                 let record = Record { key: Some(codec::key(saga.id).into()), ..record.clone() };
                 let send = async || match self
                     .cluster
@@ -180,20 +197,47 @@ impl Consumer {
                 };
                 Some(Box::pin(self.writing.insist(send)).await)
             }
-            Ok(message) => self.deliver(&message, &place, subscriber).await,
+            Ok(Some(message)) => self.deliver(&message, attempt, &place, subscriber).await,
             Err(error) => {
                 tracing::warn!(%error, "a message is dead-lettered");
                 Some(Settlement::DeadLetter(limits::reason(&error.to_string())))
             }
         };
-        match settlement {
-            None => return,
-            Some(Settlement::Acknowledged) => {}
-            Some(Settlement::DeadLetter(reason)) => {
-                Box::pin(self.writing.insist(|| self.bury(&place, &record, &reason))).await;
-            }
+        let Some(settlement) = settlement else { return };
+        if let Some(setback) = settlement.setback(attempt) {
+            Box::pin(self.writing.insist(|| self.set_back(&place, &record, &setback))).await;
         }
         place.claim.finish(place.offset);
+    }
+
+    /// The message in `record` unless that is to be passed over, and which attempt at it this is.
+    /// It gives nothing if the record is no longer this consumer's by the time that it is due.
+    async fn read(
+        &self,
+        place: &Place,
+        record: &Record,
+        subscriber: &Subscriber,
+    ) -> Option<(Result<Option<Message>, WireError>, u32)> {
+        let Some(audience) = &self.audience else {
+            return Some((record.envelope().open().map(Some), 1));
+        };
+        let (wait, attempt) = audience.turn(&self.topic, record);
+        let read = async {
+            if !wait.is_zero() {
+                tokio::time::sleep(wait).await;
+            }
+            audience.read(&self.topic, record).await
+        };
+        // Unconstrained, so that records which need not wait are passed on in their order.
+        Box::pin(tokio::task::unconstrained(async {
+            tokio::select! {
+                biased;
+                read = read => Some((read, attempt)),
+                () = place.claim.revoked.cancelled() => None,
+                () = subscriber.closed() => None,
+            }
+        }))
+        .await
     }
 
     /// Whether the saga's owner is that of another partition than `place`'s.
@@ -206,6 +250,7 @@ impl Consumer {
     async fn deliver(
         &self,
         message: &Message,
+        attempt: u32,
         place: &Arc<Place>,
         subscriber: &Subscriber,
     ) -> Option<Settlement> {
@@ -215,6 +260,7 @@ impl Consumer {
                 return Some(Settlement::Acknowledged);
             }
             let (mut delivery, settlement) = Delivery::new(message.clone());
+            (delivery.attempt, delivery.withdrawn) = (attempt, Some(place.claim.revoked.clone()));
             if self.committer == Committer::Store {
                 delivery.origin = Some(place.clone());
             }
@@ -227,12 +273,24 @@ impl Consumer {
         None
     }
 
-    /// A record that came compressed may be too large to copy. Its dead letter then only points
-    /// to it.
-    async fn bury(&self, place: &Place, record: &Record, reason: &str) -> Result<(), PortError> {
+    /// Copies a record to a retry topic or to the dead letters. One that came compressed may be too
+    /// large to copy. Its dead letter then only points to it.
+    async fn set_back(
+        &self,
+        place: &Place,
+        record: &Record,
+        setback: &Setback,
+    ) -> Result<(), PortError> {
+        if let Some(audience) = &self.audience
+            && audience.climb(&self.topic, record, setback).await?
+        {
+            return Ok(());
+        }
+        let group = self.audience.as_ref().map_or(&self.group, |audience| &audience.group);
         let position = format!("{}:{}:{}", self.topic.name, place.claim.partition, place.offset);
+        let reason = &setback.reason;
         let send = |record: Record, reason: &str| {
-            let letter = record.mark_dead(&self.group, &position, reason);
+            let letter = record.mark_dead(group, &position, reason, setback.attempts);
             self.cluster.send(Topic::dead_letters(&self.cluster.namespace), None, letter)
         };
         match send(record.clone(), reason).await {

@@ -1,11 +1,16 @@
 //! Kafka for Amends: a transport, and a store that keeps sagas in a compacted topic.
 
+mod admin;
+mod audience;
+mod bindings;
 mod claim;
 mod client;
 mod cluster;
 mod codec;
 mod consumer;
+mod dead_letters;
 mod gauge;
+mod reader;
 mod renewable;
 mod settings;
 
@@ -13,5 +18,14 @@ mod store;
 mod topics;
 mod transport;
 
+use std::time::SystemTime;
+
+use amends_core::Timestamp;
+
 pub use store::KafkaStore;
 pub use transport::Kafka;
+
+/// Kafka has no clock to ask, so each replica goes by its own.
+fn now() -> Timestamp {
+    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

@@ -1,10 +1,10 @@
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use amends_core::message::{Address, Message};
 use amends_runtime::port::{
-    Backlog, Confirm, DeadLetter, Namespace, PortError, Provision, Subscription, Transport,
+    Backlog, Choice, Confirm, DeadLetter, Namespace, PortError, Provision, Subscription, Transport,
 };
 use amends_runtime::{Crew, KeepAlive, SetupError, lock};
 use async_trait::async_trait;
@@ -12,20 +12,24 @@ use futures_util::TryFutureExt;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
+use crate::audience::Audience;
 use crate::claim::Committer;
 use crate::cluster::Cluster;
 use crate::codec::Record;
 use crate::consumer::Consumer;
+use crate::dead_letters;
 use crate::gauge::Gauge;
 use crate::settings::Settings;
 use crate::topics::Topic;
 
-/// The transport: a command topic for each participant and a reply topic for each saga.
+type SharedGauge = Arc<tokio::sync::Mutex<Gauge>>;
+
+/// The transport: a topic for each participant, saga and family of events.
 pub struct Kafka {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) crew: Crew,
-    /// By consumer group.
-    gauges: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Gauge>>>>,
+    /// By topic and consumer group.
+    gauges: Mutex<HashMap<(Topic, String), SharedGauge>>,
     _keep_alive: KeepAlive,
 }
 
@@ -54,7 +58,18 @@ impl Kafka {
         Topic::of(&self.cluster.namespace, address)
     }
 
+    /// The topics that are read for `address`.
+    fn topics(&self, address: &Address) -> HashSet<Topic> {
+        match address.interest() {
+            Some(interest) => Audience::topics(&self.cluster, interest),
+            None => [self.topic(address)].into(),
+        }
+    }
+
     fn group(&self, address: &Address) -> String {
+        if let Some(interest) = address.interest() {
+            return Audience::group(&self.cluster, interest);
+        }
         let topic = self.topic(address).name;
         version(address).map_or(topic.clone(), |version| format!("{topic}.v{version}"))
     }
@@ -63,29 +78,36 @@ impl Kafka {
         &self,
         topic: Topic,
         group: String,
-    ) -> Result<Option<Backlog>, PortError> {
-        let gauge = match lock(&self.gauges).entry(group) {
+    ) -> Result<Backlog, PortError> {
+        let gauge = match lock(&self.gauges).entry((topic.clone(), group)) {
             Entry::Occupied(entry) => entry.get().clone(),
             Entry::Vacant(entry) => {
-                let gauge = Gauge::new(&self.cluster, topic, entry.key())?;
+                let gauge = Gauge::new(&self.cluster, topic, &entry.key().1)?;
                 entry.insert(Arc::new(gauge.into())).clone()
             }
         };
-        gauge.lock().await.backlog(&self.cluster).await.map(Some)
+        gauge.lock().await.backlog(&self.cluster).await
     }
 }
 
 fn version(address: &Address) -> Option<u32> {
     match address {
-        Address::Participant(_) => None,
         Address::Orchestrator(definition) => Some(definition.version),
+        _ => None,
     }
 }
 
 #[async_trait]
 impl Transport for Kafka {
+    fn carrier(&self) -> &'static str {
+        "kafka"
+    }
+
     async fn prepare(&self, address: &Address) -> Result<(), PortError> {
-        self.cluster.layout(&self.topic(address)).await.map(drop)
+        for topic in self.topics(address) {
+            self.cluster.layout(&topic).await?;
+        }
+        Ok(())
     }
 
     fn publish(&self, message: Message) -> Confirm {
@@ -94,19 +116,26 @@ impl Transport for Kafka {
     }
 
     async fn subscribe(&self, address: &Address, prefetch: u16) -> Result<Subscription, PortError> {
+        let (subscriber, subscription) = mpsc::unbounded_channel();
+        if let Address::Subscriber(interest) = address {
+            Audience::start(&self.cluster, interest, (subscriber, prefetch), &self.crew).await?;
+            return Ok(subscription);
+        }
         let (topic, group) = (self.topic(address), self.group(address));
         let mut consumer = Consumer::new(&self.cluster, topic, &group, Committer::Consumer).await?;
         consumer.version = version(address);
-        let (subscriber, subscription) = mpsc::unbounded_channel();
-        self.crew.spawn(async move {
-            consumer.run(&subscriber, prefetch).await;
-            consumer.member.close().await;
-        });
+        consumer.spawn(subscriber, prefetch, &self.crew);
         Ok(subscription)
     }
 
     async fn backlog(&self, address: &Address) -> Result<Option<Backlog>, PortError> {
-        self.backlog_of(self.topic(address), self.group(address)).await
+        let mut sum = Backlog { waiting: 0, is_served: true };
+        for topic in self.topics(address) {
+            let Backlog { waiting, is_served } =
+                self.backlog_of(topic, self.group(address)).await?;
+            sum = Backlog { waiting: sum.waiting + waiting, is_served: sum.is_served && is_served };
+        }
+        Ok(Some(sum))
     }
 
     fn healthy_since(&self) -> Option<Instant> {
@@ -114,13 +143,11 @@ impl Transport for Kafka {
     }
 
     async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError> {
-        let (topic, mut letters) = (Topic::dead_letters(&self.cluster.namespace), Vec::new());
-        for partition in 0..self.cluster.layout(&topic).await?.partitions {
-            let records =
-                self.cluster.read(&topic, partition, most as usize - letters.len()).await?;
-            letters.extend(records.iter().map(Record::dead_letter));
-        }
-        Ok(letters)
+        dead_letters::list(&self.cluster, most).await
+    }
+
+    async fn redrive(&self, choice: Choice<'_>) -> Result<usize, PortError> {
+        dead_letters::redrive(&self.cluster, choice).await
     }
 
     async fn close(&self) {

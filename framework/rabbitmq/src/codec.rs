@@ -1,19 +1,25 @@
 //! Envelopes as AMQP messages.
 
+use amends_core::event::Publication;
 use amends_core::message::{Address, Message};
-use amends_core::wire::Envelope;
-use amends_runtime::port::DeadLetter;
+use amends_core::wire::{Envelope, WireError};
+use amends_runtime::port::{DeadLetter, Setback};
 use bytes::Bytes;
-use lapin::BasicProperties;
 use lapin::message::Delivery;
 use lapin::types::{AMQPValue, FieldTable};
+use lapin::{Acker, BasicProperties};
 
-use crate::topology::{short, text};
+use crate::publisher::Outgoing;
+use crate::topology::{Route, short, text};
 
 /// Goes before the name of each CloudEvents attribute.
 const PREFIX: &str = "ce-";
 const REASON: &str = "amends-reason";
 const QUEUE: &str = "amends-queue";
+const ATTEMPTS: &str = "amends-attempts";
+/// Where a message was first published, once it has been copied.
+const EXCHANGE: &str = "amends-exchange";
+const ROUTING_KEY: &str = "amends-routing-key";
 const PERSISTENT: u8 = 2;
 
 /// The attributes go in headers, and those that AMQP has a property for go there too.
@@ -39,7 +45,7 @@ pub(crate) fn encode(message: &Message) -> (BasicProperties, Bytes) {
     (properties.with_headers(headers), body)
 }
 
-pub(crate) fn decode(properties: &BasicProperties, body: Bytes) -> Envelope {
+fn decode(properties: &BasicProperties, body: Bytes) -> Envelope {
     let headers = properties.headers().iter().flat_map(FieldTable::inner);
     let attributes = headers.filter_map(|(name, value)| {
         Some((name.as_str().strip_prefix(PREFIX)?.to_owned(), as_text(value)?))
@@ -47,28 +53,99 @@ pub(crate) fn decode(properties: &BasicProperties, body: Bytes) -> Envelope {
     Envelope { attributes: attributes.collect(), body }
 }
 
-/// The properties of a dead letter: the original's, with the reason and the queue.
-///
-/// An expiration would lose it, and another's user id would have it refused, so those two move to
-/// headers, as do `CC` and `BCC`, which the broker would act on.
-pub(crate) fn mark_dead(original: &BasicProperties, queue: &str, reason: &str) -> BasicProperties {
-    let mut headers = FieldTable::default();
-    for (name, value) in original.headers().iter().flat_map(FieldTable::inner) {
-        let routes = matches!(name.as_str(), "CC" | "BCC");
-        headers.insert(
-            if routes { short(format!("amends-{name}")) } else { name.clone() },
-            value.clone(),
-        );
+/// A message as it was delivered.
+pub(crate) struct Received {
+    properties: BasicProperties,
+    body: Bytes,
+    /// The exchange and routing key that it was first published with.
+    origin: (String, String),
+    /// How many attempts at it have failed.
+    pub(crate) attempts: u32,
+}
+
+impl Received {
+    /// Only a message that comes by the default exchange can be one of our copies.
+    pub(crate) fn new(delivery: Delivery) -> (Self, Acker) {
+        let Delivery { exchange, routing_key, properties, data, acker, .. } = delivery;
+        let ours = |name| header(&properties, name).filter(|_| exchange.as_str().is_empty());
+        let origin = ours(EXCHANGE).zip(ours(ROUTING_KEY));
+        let origin = origin.unwrap_or_else(|| (exchange.to_string(), routing_key.to_string()));
+        let attempts = ours(ATTEMPTS).and_then(|it| it.parse().ok()).unwrap_or(0);
+        (Self { properties, body: data.into(), origin, attempts }, acker)
     }
-    for (name, value) in
-        [("amends-expiration", original.expiration()), ("amends-user-id", original.user_id())]
-    {
-        if let Some(value) = value {
-            headers.insert(name.into(), text(value.as_str()));
+
+    /// Reads it as what is sent to `address`.
+    pub(crate) fn open(&self, address: &Address) -> Result<Message, WireError> {
+        let (body, (exchange, routing_key)) = (self.body.clone(), &self.origin);
+        let Some(interest) = address.interest() else {
+            return decode(&self.properties, body).open();
+        };
+        Ok(Message::Event(match interest.feed(exchange) {
+            None => decode(&self.properties, body).open_event()?,
+            feed => Publication { name: routing_key.clone(), feed, body, ..Publication::default() },
+        }))
+    }
+
+    /// A copy for a wait queue or the dead letters, with what went wrong in `queue`.
+    pub(crate) fn set_back(&self, route: Route, queue: &str, setback: &Setback) -> Outgoing {
+        let (attempts, (exchange, key)) = (setback.attempts.to_string(), &self.origin);
+        let marks = [
+            (REASON, &*setback.reason),
+            (QUEUE, queue),
+            (ATTEMPTS, &attempts),
+            (EXCHANGE, exchange),
+            (ROUTING_KEY, key),
+        ];
+        Outgoing { route, properties: copy(&self.properties, &marks), body: self.body.clone() }
+    }
+
+    /// Reads a message of the dead-letter queue, whether we or the broker put it there.
+    pub(crate) fn dead_letter(&self) -> DeadLetter {
+        let header = |name| header(&self.properties, name);
+        let letter = DeadLetter::new(
+            header(QUEUE).or_else(|| header("x-first-death-queue")).unwrap_or_default(),
+            header(REASON).or_else(|| header("x-first-death-reason")).unwrap_or_default(),
+            decode(&self.properties, self.body.clone()),
+        );
+        letter.after(header(ATTEMPTS).and_then(|it| it.parse().ok()).unwrap_or(1))
+    }
+
+    /// A dead letter on its way back to `queue`.
+    pub(crate) fn revive(&self, queue: String) -> Outgoing {
+        Outgoing {
+            route: Route::Back(queue),
+            properties: copy(&self.properties, &[]),
+            body: self.body.clone(),
         }
     }
-    headers.insert(REASON.into(), text(reason));
-    headers.insert(QUEUE.into(), text(queue));
+}
+
+fn header(properties: &BasicProperties, name: &str) -> Option<String> {
+    as_text(properties.headers().as_ref()?.inner().get(name)?)
+}
+
+/// The original's properties, with `marks` in place of those of any earlier setback.
+///
+/// An expiration would lose the copy, and another's user id would have it refused, so those two
+/// move to headers, as do `CC` and `BCC`, which the broker would act on. The broker's record of
+/// earlier deaths goes, or it could take the next one for a cycle and drop the message.
+fn copy(original: &BasicProperties, marks: &[(&str, &str)]) -> BasicProperties {
+    let mut headers = FieldTable::default();
+    for (name, value) in original.headers().iter().flat_map(FieldTable::inner) {
+        match name.as_str() {
+            "CC" | "BCC" => _ = headers.insert(short(format!("amends-{name}")), value.clone()),
+            REASON | QUEUE | ATTEMPTS | "x-death" => {}
+            it if it.starts_with("x-first-death-") || it.starts_with("x-last-death-") => {}
+            _ => _ = headers.insert(name.clone(), value.clone()),
+        }
+    }
+    let moved =
+        [("amends-expiration", original.expiration()), ("amends-user-id", original.user_id())];
+    let moved =
+        moved.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.as_str())));
+    moved
+        .chain(marks.iter().copied())
+        .for_each(|(name, value)| _ = headers.insert(name.into(), text(value)));
 
     let mut copy = BasicProperties::default().with_delivery_mode(PERSISTENT).with_headers(headers);
     macro_rules! keep {
@@ -84,20 +161,6 @@ pub(crate) fn mark_dead(original: &BasicProperties, queue: &str, reason: &str) -
         message_id with_message_id, timestamp with_timestamp, kind with_type, app_id with_app_id
     );
     copy
-}
-
-/// Reads a message of the dead-letter queue, whether we or the broker put it there.
-pub(crate) fn dead_letter(delivery: &Delivery) -> DeadLetter {
-    let headers = delivery.properties.headers().as_ref().map(FieldTable::inner);
-    let header = |ours: &str, brokers: &str| {
-        let value = headers.and_then(|headers| headers.get(ours).or_else(|| headers.get(brokers)));
-        value.and_then(as_text).unwrap_or_default()
-    };
-    DeadLetter::new(
-        header(QUEUE, "x-first-death-queue"),
-        header(REASON, "x-first-death-reason"),
-        decode(&delivery.properties, delivery.data.clone().into()),
-    )
 }
 
 /// Other clients write numbers as numbers. Text that is not UTF-8 counts as absent.

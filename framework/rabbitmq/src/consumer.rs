@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use amends_core::limits;
 use amends_core::message::Address;
-use amends_runtime::port::{Delivery, PortError, Settlement, Subscription};
+use amends_runtime::port::{Delivery, PortError, Setback, Settlement, Subscription};
 use amends_runtime::{Crew, Patience};
-use bytes::Bytes;
+
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -15,15 +15,18 @@ use lapin::options::{
     BasicRejectOptions,
 };
 use lapin::types::{FieldTable, ShortString};
-use lapin::{Acker, BasicProperties, Channel};
+use lapin::{Acker, Channel};
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 
+use crate::Broker;
+use crate::codec::Received;
 use crate::link::{Mishap, close, in_time};
-use crate::publisher::{Outgoing, Publisher};
-use crate::{Broker, codec};
+use crate::publisher::Publisher;
+use crate::topology::Route;
 
-/// How often the copy of a dead letter is tried before the broker is asked to move the original.
-const DEAD_LETTER_TRIES: usize = 5;
+/// How often a copy is tried before the broker is asked to keep or move the original.
+const COPY_TRIES: usize = 5;
 
 pub(crate) struct Consumer {
     pub(crate) broker: Arc<Broker>,
@@ -37,8 +40,7 @@ type Subscriber = mpsc::UnboundedSender<Delivery>;
 /// A message that has been passed on, and is not settled.
 struct Held {
     acker: Acker,
-    properties: BasicProperties,
-    body: Bytes,
+    received: Received,
     settlement: Result<oneshot::Receiver<Settlement>, String>,
 }
 
@@ -94,10 +96,11 @@ impl Consumer {
         held: &mut FuturesUnordered<BoxFuture<'a, ()>>,
     ) -> Result<(), PortError> {
         let mut unsubscribed = std::pin::pin!(subscriber.closed());
+        let withdrawn = CancellationToken::new();
         let lost = loop {
             tokio::select! {
                 next = stream.next(), if held.len() <= 2 * usize::from(self.prefetch) => match next {
-                    Some(Ok(delivery)) => held.push(Box::pin(self.settle(pass_on(delivery, subscriber)))),
+                    Some(Ok(delivery)) => held.push(Box::pin(self.settle(self.pass_on(delivery, subscriber, &withdrawn)))),
                     Some(Err(error)) => break Some(Mishap::Lapin(error).into()),
                     None => {
                         let reason = format!("RabbitMQ ended the subscription to {}", self.queue());
@@ -109,37 +112,77 @@ impl Consumer {
             }
         };
         if lost.is_none() {
-            let cancel = channel.basic_cancel(stream.tag(), BasicCancelOptions::default());
-            _ = tokio::join!(in_time(cancel), held.count());
+            let cancel = async {
+                if !self.is_in_order() {
+                    _ = in_time(channel.basic_cancel(stream.tag(), BasicCancelOptions::default()))
+                        .await;
+                }
+            };
+            tokio::join!(cancel, held.count());
         }
+        withdrawn.cancel();
         close(&channel).await;
         lost.map_or(Ok(()), Err)
     }
 
+    /// Such a consumer stays the active one until its channel closes, which gives back what it has
+    /// left, in order.
+    fn is_in_order(&self) -> bool {
+        self.address.interest().is_some_and(|interest| interest.in_order)
+    }
+
+    fn pass_on(
+        &self,
+        delivery: lapin::message::Delivery,
+        subscriber: &Subscriber,
+        withdrawn: &CancellationToken,
+    ) -> Held {
+        let (received, acker) = Received::new(delivery);
+        let settlement = match received.open(&self.address) {
+            Ok(message) => {
+                let ((delivery, settlement), attempt) =
+                    (Delivery::new(message), received.attempts.saturating_add(1));
+                _ = subscriber.send(Delivery {
+                    attempt,
+                    withdrawn: Some(withdrawn.clone()),
+                    ..delivery
+                });
+                Ok(settlement)
+            }
+            Err(error) => {
+                tracing::warn!(%error, "a message is dead-lettered");
+                Err(limits::reason(&error.to_string()))
+            }
+        };
+        Held { acker, received, settlement }
+    }
+
     /// If the channel has died meanwhile nothing is sent, and the message comes again.
-    async fn settle(&self, Held { acker, properties, body, settlement }: Held) {
+    async fn settle(&self, Held { acker, received, settlement }: Held) {
         let settlement = match settlement {
             Ok(settlement) => settlement.await.ok(),
             Err(reason) => Some(Settlement::DeadLetter(reason)),
         };
-        _ = match settlement {
-            None => acker.nack(BasicNackOptions { requeue: true, multiple: false }).await,
-            Some(Settlement::DeadLetter(reason))
-                if !self.bury(&properties, &body, &reason).await =>
+        let give_back = || acker.nack(BasicNackOptions { requeue: true, multiple: false });
+        _ = match settlement.map(|it| it.setback(received.attempts.saturating_add(1))) {
+            None if self.is_in_order() => return,
+            None => give_back().await,
+            Some(Some(setback)) if !self.set_back(&received, &setback).await => match setback.again
             {
-                acker.reject(BasicRejectOptions { requeue: false }).await
-            }
+                true => give_back().await,
+                false => acker.reject(BasicRejectOptions { requeue: false }).await,
+            },
             Some(_) => acker.ack(BasicAckOptions::default()).await,
         };
     }
 
-    /// Copies a message to the dead-letter queue, with the reason, and says whether that worked.
-    async fn bury(&self, properties: &BasicProperties, body: &Bytes, reason: &str) -> bool {
-        let properties = codec::mark_dead(properties, self.queue().as_str(), reason);
-        let mut pauses = Patience::pauses();
-        for _ in 0..DEAD_LETTER_TRIES {
-            let copy =
-                Outgoing { address: None, properties: properties.clone(), body: body.clone() };
+    /// Copies a message to a wait queue or to the dead letters, and says whether that worked.
+    async fn set_back(&self, received: &Received, setback: &Setback) -> bool {
+        let wait = |(_, pause)| Route::Wait(self.address.clone(), pause);
+        let (route, mut pauses) =
+            (setback.rung(&self.address).map_or(Route::DeadLetters, wait), Patience::pauses());
+        for _ in 0..COPY_TRIES {
+            let copy = received.set_back(route.clone(), self.queue().as_str(), setback);
             if self.publisher.publish(copy).await.is_ok() {
                 return true;
             }
@@ -147,21 +190,4 @@ impl Consumer {
         }
         false
     }
-}
-
-fn pass_on(delivery: lapin::message::Delivery, subscriber: &Subscriber) -> Held {
-    let lapin::message::Delivery { acker, properties, data, .. } = delivery;
-    let body = Bytes::from(data);
-    let settlement = match codec::decode(&properties, body.clone()).open() {
-        Ok(message) => {
-            let (delivery, settlement) = Delivery::new(message);
-            _ = subscriber.send(delivery);
-            Ok(settlement)
-        }
-        Err(error) => {
-            tracing::warn!(%error, "a message is dead-lettered");
-            Err(limits::reason(&error.to_string()))
-        }
-    };
-    Held { acker, properties, body, settlement }
 }

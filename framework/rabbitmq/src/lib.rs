@@ -1,4 +1,4 @@
-//! RabbitMQ for Amends: direct exchanges, quorum queues, confirms and a dead-letter queue.
+//! RabbitMQ for Amends: exchanges, quorum queues, confirms and a dead-letter queue.
 //!
 //! lapin's own recovery is off, because it covers neither a channel that the broker closes nor an
 //! outage of any length. The publisher and each consumer reconnect by themselves, without end.
@@ -8,6 +8,7 @@ mod consumer;
 mod endpoint;
 mod gauge;
 mod link;
+mod part;
 mod publisher;
 mod topology;
 
@@ -15,13 +16,16 @@ use std::sync::Arc;
 
 use amends_core::message::{Address, Message};
 use amends_runtime::port::{
-    Backlog, Confirm, DeadLetter, Health, Namespace, PortError, Provision, Subscription, Transport,
+    Backlog, Choice, Confirm, DeadLetter, Health, Namespace, PortError, Provision, Subscription,
+    Transport,
 };
 use amends_runtime::{Crew, KeepAlive, SetupError};
 use async_trait::async_trait;
-use lapin::options::BasicGetOptions;
+use lapin::Channel;
+use lapin::options::{BasicAckOptions, BasicGetOptions};
 use tokio::time::Instant;
 
+use crate::codec::Received;
 use crate::consumer::Consumer;
 use crate::endpoint::Endpoint;
 use crate::gauge::Gauge;
@@ -75,10 +79,33 @@ impl RabbitMq {
             _keep_alive: keep_alive,
         })
     }
+
+    /// The letters that are not chosen stay unacknowledged, and go back when `channel` closes.
+    async fn redrive_on(&self, channel: &Channel, choice: Choice<'_>) -> Result<usize, PortError> {
+        let (queue, mut left, mut moved) = (self.broker.topology.dead_letters(), u32::MAX, 0);
+        while left > 0
+            && let Some(got) =
+                in_time(channel.basic_get(queue.clone(), BasicGetOptions::default())).await?
+        {
+            left = got.message_count.min(left - 1);
+            let (received, acker) = Received::new(got.delivery);
+            let letter = received.dead_letter();
+            if !letter.destination.is_empty() && choice(&letter) {
+                self.publisher.publish(received.revive(letter.destination)).await?;
+                in_time(acker.ack(BasicAckOptions::default())).await?;
+                moved += 1;
+            }
+        }
+        Ok(moved)
+    }
 }
 
 #[async_trait]
 impl Transport for RabbitMq {
+    fn carrier(&self) -> &'static str {
+        "rabbitmq"
+    }
+
     async fn prepare(&self, address: &Address) -> Result<(), PortError> {
         self.broker.topology.ensure_queue(&self.broker.publishing, address).await
     }
@@ -109,11 +136,18 @@ impl Transport for RabbitMq {
             && let Some(got) =
                 in_time(channel.basic_get(queue.clone(), BasicGetOptions::default())).await?
         {
-            letters.push(codec::dead_letter(&got.delivery));
+            letters.push(Received::new(got.delivery).0.dead_letter());
         }
         // None was acknowledged, so all go back.
         close(&channel).await;
         Ok(letters)
+    }
+
+    async fn redrive(&self, choice: Choice<'_>) -> Result<usize, PortError> {
+        let channel = self.broker.consuming.channel().await?;
+        let moved = self.redrive_on(&channel, choice).await;
+        close(&channel).await;
+        moved
     }
 
     async fn close(&self) {

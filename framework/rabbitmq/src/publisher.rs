@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use amends_core::limits;
-use amends_core::message::{Address, Message};
+use amends_core::message::Message;
 use amends_runtime::Crew;
 use amends_runtime::port::{Confirm, PortError};
 use bytes::Bytes;
@@ -16,6 +16,7 @@ use lapin::{BasicProperties, Channel, Confirmation};
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use crate::link::{Mishap, PRECONDITION_FAILED, close, in_time};
+use crate::topology::Route;
 use crate::{Broker, codec};
 
 /// Each has one batch under way.
@@ -25,8 +26,7 @@ const BATCH: usize = 256;
 const SLOW: Duration = Duration::from_secs(2);
 
 pub(crate) struct Outgoing {
-    /// `None` for a dead letter.
-    pub(crate) address: Option<Address>,
+    pub(crate) route: Route,
     pub(crate) properties: BasicProperties,
     pub(crate) body: Bytes,
 }
@@ -34,7 +34,13 @@ pub(crate) struct Outgoing {
 impl Outgoing {
     pub(crate) fn message(message: &Message) -> Self {
         let (properties, body) = codec::encode(message);
-        Self { address: Some(message.address()), properties, body }
+        let route = match message {
+            Message::Event(event) if let Some(scope) = event.scope() => {
+                Route::Scoped(scope, event.name.clone())
+            }
+            _ => Route::To(message.address()),
+        };
+        Self { route, properties, body }
     }
 }
 
@@ -131,8 +137,10 @@ impl Worker {
             None => open(broker).await?,
         };
         let confirms = join_all(batch.iter().map(async |outgoing| {
-            let (exchange, key) = broker.topology.route(outgoing.address.as_ref());
-            let options = BasicPublishOptions { mandatory: true, immediate: false };
+            let (exchange, key) = broker.topology.binding(&outgoing.route);
+            // An event need not have a subscriber.
+            let mandatory = outgoing.route.event().is_none();
+            let options = BasicPublishOptions { mandatory, immediate: false };
             let (body, properties) = (&outgoing.body, outgoing.properties.clone());
             channel.basic_publish(exchange, key, options, body, properties).await?.await
         }));
@@ -140,7 +148,7 @@ impl Worker {
         let (confirms, errors): (Vec<_>, Vec<_>) = confirms.into_iter().partition(Result::is_ok);
         let mishaps = errors.into_iter().filter_map(Result::err).map(Mishap::Lapin);
         if let Some(mishap) = mishaps.max_by_key(|mishap| mishap.verdict().is_some()) {
-            self.learn(&mishap).await;
+            self.learn(&mishap, batch).await;
             return Err(mishap.into());
         }
         self.channel = Some(channel);
@@ -148,7 +156,7 @@ impl Worker {
     }
 
     /// The broker closes the channel on a message that is too large, or a missing exchange.
-    async fn learn(&self, mishap: &Mishap) {
+    async fn learn(&self, mishap: &Mishap, batch: &[Outgoing]) {
         let broker = &self.shared.broker;
         let said = mishap.to_string();
         let largest = said.rsplit_once("max size ").and_then(|(_, size)| size.trim().parse().ok());
@@ -156,7 +164,14 @@ impl Worker {
             (Some(PRECONDITION_FAILED), Some(size)) => {
                 self.shared.largest.store(size, Ordering::Relaxed)
             }
-            (Some(_), _) => _ = broker.topology.ensure_common(&broker.publishing).await,
+            (Some(_), _) => {
+                _ = broker.topology.ensure_common(&broker.publishing).await;
+                let scoped =
+                    batch.iter().map(|it| &it.route).filter(|it| matches!(it, Route::Scoped(..)));
+                for route in scoped.collect::<BTreeSet<_>>() {
+                    _ = broker.topology.mend(&broker.publishing, route).await;
+                }
+            }
             (None, _) => {}
         }
     }
@@ -181,20 +196,21 @@ async fn settle(
         returns.map(|r| (r.delivery.exchange, r.delivery.routing_key)).collect();
     let mut missing = BTreeSet::new();
     let results = batch.iter().zip(acknowledged).map(|(outgoing, acknowledged)| {
-        let address = outgoing.address.as_ref();
-        let queue = || address.map_or(broker.topology.dead_letters(), |a| broker.topology.queue(a));
-        if !dead_ends.is_empty() && dead_ends.contains(&broker.topology.route(address)) {
-            missing.insert(address);
+        let (route, queue) = (&outgoing.route, || broker.topology.queue_of(&outgoing.route));
+        if !dead_ends.is_empty() && dead_ends.contains(&broker.topology.binding(route)) {
+            missing.insert(route);
             Err(format!("RabbitMQ's queue {} is missing, or is not bound", queue()))
         } else if acknowledged {
             Ok(())
+        } else if let Some(name) = route.event() {
+            Err(format!("a RabbitMQ queue that is bound to {name} is full, or has no leader"))
         } else {
             Err(format!("RabbitMQ's queue {} is full, or has no leader", queue()))
         }
     });
     let results = results.map(|result| result.map_err(PortError::Unavailable)).collect();
-    for address in missing {
-        _ = broker.topology.mend(&broker.publishing, address).await;
+    for route in missing {
+        _ = broker.topology.mend(&broker.publishing, route).await;
     }
     results
 }

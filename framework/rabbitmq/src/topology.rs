@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use amends_core::message::Address;
 use amends_runtime::lock;
 use amends_runtime::port::{Namespace, PortError, Provision};
-use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
+use lapin::ExchangeKind;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
-use lapin::{Channel, ExchangeKind};
 
-use crate::link::{ACCESS_REFUSED, Link, Mishap, NOT_FOUND, PRECONDITION_FAILED, close, in_time};
+use crate::link::{Link, close, in_time};
+use crate::part::{Binding, Part};
 
 /// Redeliveries come from crashes and outages, which must not cost a message. RabbitMQ 4 would
 /// stop at 20, and RabbitMQ 3 takes a negative limit for none at all.
@@ -28,10 +28,27 @@ pub(crate) struct Topology {
     unbound: Mutex<HashMap<ShortString, Instant>>,
 }
 
-/// One thing to declare or verify.
-enum Part {
-    Exchange(ShortString, ExchangeKind),
-    Queue { name: ShortString, arguments: FieldTable, exchange: ShortString, key: ShortString },
+/// Where a message is published to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Route {
+    To(Address),
+    /// By the exchange of a choreography's version, an event of this type.
+    Scoped(String, String),
+    /// The queue in which a subscriber's events wait this long for their next attempt.
+    Wait(Address, Duration),
+    DeadLetters,
+    /// Back to the queue that a dead letter came from.
+    Back(String),
+}
+
+impl Route {
+    /// The type of the event that takes it, if one does.
+    pub(crate) fn event(&self) -> Option<&str> {
+        match self {
+            Self::To(Address::Events(name)) | Self::Scoped(_, name) => Some(name),
+            _ => None,
+        }
+    }
 }
 
 impl Topology {
@@ -39,16 +56,39 @@ impl Topology {
         Self { namespace, provision, unbound: Mutex::default() }
     }
 
-    /// The exchange and routing key for `address`, or for dead letters.
-    pub(crate) fn route(&self, address: Option<&Address>) -> (ShortString, ShortString) {
-        match address {
-            Some(address) => (self.name(exchange(address)), short(address.to_string())),
-            None => (self.dead_letters(), ShortString::default()),
+    pub(crate) fn binding(&self, route: &Route) -> Binding {
+        match route {
+            Route::To(address) => (self.name(exchange(address)), short(address.to_string())),
+            Route::Scoped(scope, name) => (self.events(Some(scope)), short(name)),
+            Route::DeadLetters => (self.dead_letters(), ShortString::default()),
+            Route::Wait(..) | Route::Back(_) => (ShortString::default(), self.queue_of(route)),
         }
     }
 
     pub(crate) fn queue(&self, address: &Address) -> ShortString {
         self.name(&format!("{}.{address}", exchange(address)))
+    }
+
+    pub(crate) fn queue_of(&self, route: &Route) -> ShortString {
+        match route {
+            Route::To(address) => self.queue(address),
+            Route::Wait(address, pause) => {
+                self.name(&format!("retries.{address}.{}ms", pause.as_millis()))
+            }
+            Route::Scoped(scope, _) => self.events(Some(scope)),
+            Route::DeadLetters => self.dead_letters(),
+            Route::Back(queue) => short(queue),
+        }
+    }
+
+    /// The exchange for events. A choreography has one for each version, which passes all on to the
+    /// common one, so that the queues of a version that is over get nothing more.
+    fn events(&self, scope: Option<&String>) -> ShortString {
+        self.name(&scope.map_or("events".into(), |scope| format!("events.{scope}")))
+    }
+
+    fn scope(&self, scope: &String) -> Part {
+        Part::Scope { name: self.events(Some(scope)), common: self.events(None) }
     }
 
     /// The name of the dead-letter queue, and of its exchange.
@@ -58,53 +98,92 @@ impl Topology {
 
     /// Makes sure of the exchanges and the dead-letter queue.
     pub(crate) async fn ensure_common(&self, link: &Link) -> Result<(), PortError> {
-        let (exchange, key) = self.route(None);
+        let bindings = vec![self.binding(&Route::DeadLetters)];
         let parts = [
             Part::Exchange(self.name("commands"), ExchangeKind::Direct),
             Part::Exchange(self.name("replies"), ExchangeKind::Direct),
-            Part::Exchange(exchange.clone(), ExchangeKind::Fanout),
-            Part::Queue { name: self.dead_letters(), arguments: quorum(), exchange, key },
+            Part::Exchange(self.events(None), ExchangeKind::Topic),
+            Part::Exchange(self.dead_letters(), ExchangeKind::Fanout),
+            Part::Queue { name: self.dead_letters(), arguments: quorum(), bindings },
         ];
         for part in parts {
-            self.ensure(link, &part).await?;
+            part.ensure(link, self.provision).await?;
         }
         Ok(())
     }
 
-    /// Makes sure of the queue for `address`.
+    /// Makes sure of the queue for `address`, and of all that a subscriber's needs.
     pub(crate) async fn ensure_queue(
         &self,
         link: &Link,
         address: &Address,
     ) -> Result<(), PortError> {
-        let mut arguments = quorum();
-        // Without all three, what the broker dead-letters can be lost on the way.
-        arguments.insert("x-dead-letter-exchange".into(), text(self.dead_letters().as_str()));
-        arguments.insert("x-dead-letter-strategy".into(), text("at-least-once"));
-        arguments.insert("x-overflow".into(), text("reject-publish"));
-        let (exchange, key) = self.route(Some(address));
-        self.ensure(link, &Part::Queue { name: self.queue(address), arguments, exchange, key })
-            .await
+        let (name, mut arguments) =
+            (self.queue(address), passing_on_to(self.dead_letters().as_str()));
+        let interest = match address {
+            Address::Events(_) => return Ok(()),
+            _ if name.as_str().is_empty() => {
+                return Err(PortError::Refused(format!(
+                    "{address} is too long for the name of a queue"
+                )));
+            }
+            Address::Subscriber(interest) => interest,
+            _ => {
+                let bindings = vec![self.binding(&Route::To(address.clone()))];
+                return Part::Queue { name, arguments, bindings }
+                    .ensure(link, self.provision)
+                    .await;
+            }
+        };
+        if interest.in_order {
+            arguments.insert("x-single-active-consumer".into(), AMQPValue::Boolean(true));
+        }
+        let events =
+            interest.patterns.iter().map(|it| (self.events(interest.scope.as_ref()), short(&it.0)));
+        let feeds = interest.feeds.iter().map(|it| (short(&*it.source), short(&it.key.0)));
+        let mut parts: Vec<_> =
+            feeds.clone().map(|(exchange, _)| Part::Foreign(exchange)).collect();
+        parts.extend(interest.scope.iter().map(|scope| self.scope(scope)));
+        parts.push(Part::Queue {
+            name: name.clone(),
+            arguments,
+            bindings: events.chain(feeds).collect(),
+        });
+        parts.extend(interest.ladder.iter().map(|&pause| {
+            let mut arguments = passing_on_to("");
+            arguments.insert("x-dead-letter-routing-key".into(), text(name.as_str()));
+            arguments
+                .insert("x-message-ttl".into(), AMQPValue::LongLongInt(pause.as_millis() as i64));
+            Part::Queue {
+                name: self.queue_of(&Route::Wait(address.clone(), pause)),
+                arguments,
+                bindings: Vec::new(),
+            }
+        }));
+        for part in parts {
+            part.ensure(link, self.provision).await?;
+        }
+        Ok(())
     }
 
-    /// Mends the route to `address`, or to the dead letters, by which a message came back.
+    /// Mends a route by which a message came back.
     ///
     /// A binding that is made while its queue or exchange is deleted can exist and route nothing.
     /// Binding again then changes nothing, so it is first removed.
-    pub(crate) async fn mend(
-        &self,
-        link: &Link,
-        address: Option<&Address>,
-    ) -> Result<(), PortError> {
-        let queue = address.map_or(self.dead_letters(), |address| self.queue(address));
-        if self.provision == Provision::Declare && self.may_unbind(&queue) {
-            let (channel, (exchange, key)) = (link.channel().await?, self.route(address));
+    pub(crate) async fn mend(&self, link: &Link, route: &Route) -> Result<(), PortError> {
+        let (queue, (exchange, key)) = (self.queue_of(route), self.binding(route));
+        if self.provision == Provision::Declare
+            && matches!(route, Route::To(_) | Route::DeadLetters)
+            && self.may_unbind(&queue)
+        {
+            let channel = link.channel().await?;
             _ = in_time(channel.queue_unbind(queue, exchange, key, FieldTable::default())).await;
             close(&channel).await;
         }
-        match address {
-            Some(address) => self.ensure_queue(link, address).await,
-            None => self.ensure_common(link).await,
+        match route {
+            Route::To(address) | Route::Wait(address, _) => self.ensure_queue(link, address).await,
+            Route::Scoped(scope, _) => self.scope(scope).ensure(link, self.provision).await,
+            Route::DeadLetters | Route::Back(_) => self.ensure_common(link).await,
         }
     }
 
@@ -114,85 +193,8 @@ impl Topology {
         !unbound.contains_key(queue) && unbound.insert(queue.clone(), Instant::now()).is_none()
     }
 
-    /// Each part gets a channel of its own, because a refusal closes it.
-    async fn ensure(&self, link: &Link, part: &Part) -> Result<(), PortError> {
-        let channel = link.channel().await?;
-        let result = match self.provision {
-            Provision::Declare => part.create(&channel).await,
-            Provision::Verify => part.verify(&channel).await,
-        };
-        close(&channel).await;
-        result.map_err(|mishap| {
-            let advice = match mishap.code() {
-                Some(NOT_FOUND) if self.provision == Provision::Verify => {
-                    "have it created, or let Amends declare the topology"
-                }
-                Some(PRECONDITION_FAILED) => {
-                    "it was declared otherwise: delete it once it is empty, or use another namespace"
-                }
-                Some(ACCESS_REFUSED) => "grant that, or have it created and only verify the topology",
-                _ => return mishap.into(),
-            };
-            PortError::Refused(format!("cannot use RabbitMQ's {}: {mishap}; {advice}", part.describe()))
-        })
-    }
-
     fn name(&self, rest: &str) -> ShortString {
         short(format!("{}.{rest}", self.namespace))
-    }
-}
-
-impl Part {
-    async fn create(&self, channel: &Channel) -> Result<(), Mishap> {
-        self.declare(channel, false).await?;
-        let Self::Queue { name, exchange, key, .. } = self else { return Ok(()) };
-        let (name, exchange, key) = (name.clone(), exchange.clone(), key.clone());
-        in_time(channel.queue_bind(
-            name,
-            exchange,
-            key,
-            QueueBindOptions::default(),
-            FieldTable::default(),
-        ))
-        .await
-    }
-
-    /// Declaring what exists changes nothing and compares its arguments, if the user may.
-    async fn verify(&self, channel: &Channel) -> Result<(), Mishap> {
-        self.declare(channel, true).await?;
-        match self.declare(channel, false).await {
-            Err(mishap) if mishap.code() == Some(ACCESS_REFUSED) => Ok(()),
-            result => result,
-        }
-    }
-
-    async fn declare(&self, channel: &Channel, passive: bool) -> Result<(), Mishap> {
-        match self {
-            Self::Exchange(name, kind) => {
-                let options =
-                    ExchangeDeclareOptions { passive, durable: true, ..Default::default() };
-                in_time(channel.exchange_declare(
-                    name.clone(),
-                    kind.clone(),
-                    options,
-                    FieldTable::default(),
-                ))
-                .await
-            }
-            Self::Queue { name, arguments, .. } => {
-                let options = QueueDeclareOptions { passive, ..QueueDeclareOptions::durable() };
-                in_time(channel.queue_declare(name.clone(), options, arguments.clone()))
-                    .await
-                    .map(drop)
-            }
-        }
-    }
-
-    fn describe(&self) -> String {
-        match self {
-            Self::Exchange(name, _) => format!("exchange {name}"),
-            Self::Queue { name, .. } => format!("quorum queue {name}"),
-        }
     }
 }
 
@@ -200,6 +202,8 @@ fn exchange(address: &Address) -> &'static str {
     match address {
         Address::Participant(_) => "commands",
         Address::Orchestrator(_) => "replies",
+        Address::Events(_) => "events",
+        Address::Subscriber(_) => "subscribers",
     }
 }
 
@@ -207,6 +211,16 @@ fn quorum() -> FieldTable {
     let mut arguments = FieldTable::default();
     arguments.insert("x-queue-type".into(), text("quorum"));
     arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(DELIVERY_LIMIT));
+    arguments
+}
+
+/// A quorum queue that dead-letters to `exchange`. Without all three arguments, what it
+/// dead-letters can be lost on the way.
+fn passing_on_to(exchange: &str) -> FieldTable {
+    let mut arguments = quorum();
+    arguments.insert("x-dead-letter-exchange".into(), text(exchange));
+    arguments.insert("x-dead-letter-strategy".into(), text("at-least-once"));
+    arguments.insert("x-overflow".into(), text("reject-publish"));
     arguments
 }
 

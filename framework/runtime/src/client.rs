@@ -2,14 +2,16 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use amends_core::id::{DefinitionId, RunId, SagaRef};
+use amends_core::machine::Refusal;
 use amends_core::message::{Notice, SentSignal};
 use amends_core::state::StateError;
 use amends_core::{HistoryEntry, Outcome, Saga, Signal, Status, json};
+use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::orchestrator::{Core, Watch};
+use crate::orchestrator::{CALL_TIMEOUT, Core, Watch};
 use crate::port::Record;
-use crate::{Error, KeepAlive};
+use crate::{Error, KeepAlive, Patience};
 
 /// Starts and steers sagas of one kind, by key. It is cheap to clone, works on any replica, and
 /// keeps Amends running while it lives.
@@ -55,8 +57,20 @@ impl<S: Saga> Client<S> {
     }
 
     /// Rolls the saga back, with its undos. That is refused once it has sent its pivot or completed.
+    /// In a choreography it waits for the arbiter's word.
     pub async fn cancel(&self, key: &str, reason: &str) -> Result<(), Error> {
-        self.tell(key, Notice::Cancel(amends_core::limits::reason(reason))).await
+        let (since, mut pauses) = (Instant::now(), Patience::pauses());
+        loop {
+            match self.tell(key, Notice::Cancel(amends_core::limits::reason(reason))).await {
+                Err(error @ Error::Refused { refusal: Refusal::Undecided, .. }) => {
+                    if since.elapsed() > CALL_TIMEOUT {
+                        return Err(Error::Unavailable(error.to_string()));
+                    }
+                    pauses.take().await;
+                }
+                result => return result,
+            }
+        }
     }
 
     /// Has a stalled saga try again now. It does nothing to a saga that is not stalled.

@@ -1,7 +1,10 @@
+use std::fmt::Display;
 use std::sync::Arc;
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
+
+use crate::Patience;
 
 /// Background tasks that stop together: gently when asked, or at once when their owner is dropped.
 #[derive(Clone, Debug)]
@@ -53,6 +56,19 @@ impl Crew {
     /// Runs `work`, unless the crew is asked to stop first.
     pub async fn unless_stopping<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.stopping.run_until_cancelled(work).await
+    }
+
+    /// Tries once, and then again and again unless the crew is asked to stop.
+    pub async fn persist<T, E: Display, F: Future<Output = Result<T, E>>>(
+        &self,
+        patience: &Patience,
+        attempt: impl Fn() -> F,
+    ) -> Option<T> {
+        match attempt().await {
+            Ok(value) => return Some(value),
+            Err(error) => patience.complain(&error),
+        }
+        Box::pin(self.unless_stopping(patience.insist(attempt))).await
     }
 
     /// Ends when the crew is asked to stop.

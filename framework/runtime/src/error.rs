@@ -5,16 +5,19 @@ use amends_core::machine::Refusal;
 
 use crate::port::PortError;
 
-/// Why a call on a saga did not do what was asked.
+/// Why a call did not do what was asked.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The key cannot be used.
     #[error(transparent)]
     Key(#[from] KeyError),
-    /// The input or signal cannot be carried, or the outcome cannot be read.
+    /// The input, signal or event cannot be carried, or the outcome cannot be read.
     #[error(transparent)]
     Payload(#[from] PayloadError),
+    /// An [`Event::NAME`](amends_core::Event::NAME) is not valid.
+    #[error("{0}")]
+    EventType(String),
     /// The saga's definition has a mistake.
     #[error(transparent)]
     Definition(#[from] DefinitionError),

@@ -3,13 +3,19 @@ use std::sync::{Arc, Mutex};
 
 use amends_core::message::{Address, Message};
 use async_trait::async_trait;
-use tokio::sync::mpsc;
+use futures_util::future::join_all;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::lock;
 use crate::port::{
-    Confirm, DeadLetter, Delivery, PortError, Settlement, Store, Subscription, Transport,
+    Choice, Confirm, DeadLetter, Delivery, PortError, Settlement, Store, Subscription, Transport,
 };
+
+/// The most dead letters that one redrive looks at.
+const MOST_REDRIVEN: u32 = 1000;
+
+type Subscriber = mpsc::UnboundedSender<Delivery>;
 
 /// The transport for handlers in the orchestrator's own process.
 ///
@@ -18,7 +24,7 @@ use crate::port::{
 pub struct InProcess {
     /// Keeps the dead letters.
     store: Arc<dyn Store>,
-    subscribers: Mutex<HashMap<Address, mpsc::UnboundedSender<Delivery>>>,
+    subscribers: Mutex<HashMap<Address, Subscriber>>,
     created_at: Instant,
 }
 
@@ -27,33 +33,67 @@ impl InProcess {
     pub fn new(store: Arc<dyn Store>) -> Self {
         Self { store, subscribers: Mutex::default(), created_at: Instant::now() }
     }
+
+    /// Hands `message` over now, and again after each of its subscriber's pauses.
+    fn deliver(&self, address: Address, subscriber: Subscriber, message: Message) -> Confirm {
+        let (store, mut settlement) = (self.store.clone(), send(&subscriber, message.clone(), 1));
+        Box::pin(async move {
+            let mut attempt = 1;
+            loop {
+                let settled = settlement.await.map_err(|_| untaken(&address))?;
+                let Some(setback) = settled.setback(attempt) else { return Ok(()) };
+                let Some((_, pause)) = setback.rung(&address) else {
+                    let letter =
+                        DeadLetter::new(address.to_string(), setback.reason, (&message).into());
+                    let buried = store.bury(&letter.after(setback.attempts)).await;
+                    return buried.map_err(|error| PortError::Unavailable(error.to_string()));
+                };
+                _ = tokio::time::timeout(pause, subscriber.closed()).await;
+                attempt = setback.attempts + 1;
+                settlement = send(&subscriber, message.clone(), attempt);
+            }
+        })
+    }
+}
+
+fn send(subscriber: &Subscriber, message: Message, attempt: u32) -> oneshot::Receiver<Settlement> {
+    let (delivery, settlement) = Delivery::new(message);
+    _ = subscriber.send(Delivery { attempt, ..delivery });
+    settlement
+}
+
+fn untaken(address: &Address) -> PortError {
+    PortError::Unavailable(format!("nothing in this process took the message for {address}"))
 }
 
 #[async_trait]
 impl Transport for InProcess {
+    fn carrier(&self) -> &'static str {
+        "in-process"
+    }
+
     async fn prepare(&self, _: &Address) -> Result<(), PortError> {
         Ok(())
     }
 
+    /// An event is kept back if there is no subscriber here at all, as it is then meant for a broker.
     fn publish(&self, message: Message) -> Confirm {
-        let address = message.address();
-        let (delivery, settlement) = Delivery::new(message.clone());
-        if let Some(subscriber) = lock(&self.subscribers).get(&address) {
-            _ = subscriber.send(delivery);
+        let (address, subscribers) = (message.address(), lock(&self.subscribers));
+        let Address::Events(name) = &address else {
+            return match subscribers.get(&address) {
+                Some(subscriber) => self.deliver(address, subscriber.clone(), message),
+                None => Box::pin(std::future::ready(Err(untaken(&address)))),
+            };
+        };
+        let interests = || subscribers.iter().filter_map(|it| Some((it.0.interest()?, it)));
+        if interests().next().is_none() {
+            return Box::pin(std::future::ready(Err(untaken(&address))));
         }
-        let store = self.store.clone();
-        Box::pin(async move {
-            match settlement.await {
-                Ok(Settlement::Acknowledged) => Ok(()),
-                Ok(Settlement::DeadLetter(reason)) => {
-                    let letter = DeadLetter::new(address.to_string(), reason, (&message).into());
-                    store.bury(&letter).await.map_err(|e| PortError::Unavailable(e.to_string()))
-                }
-                Err(_) => Err(PortError::Unavailable(format!(
-                    "nothing in this process took the message for {address}"
-                ))),
-            }
-        })
+        let deliveries = interests().filter(|(interest, _)| interest.wants(name));
+        let confirms: Vec<_> = deliveries
+            .map(|(_, (address, it))| self.deliver(address.clone(), it.clone(), message.clone()))
+            .collect();
+        Box::pin(async { join_all(confirms).await.into_iter().collect() })
     }
 
     async fn subscribe(&self, address: &Address, _: u16) -> Result<Subscription, PortError> {
@@ -68,6 +108,28 @@ impl Transport for InProcess {
 
     async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError> {
         self.store.dead_letters(most).await
+    }
+
+    async fn redrive(&self, choice: Choice<'_>) -> Result<usize, PortError> {
+        let letters = self.store.dead_letters(MOST_REDRIVEN).await?;
+        let redrives = letters.iter().filter(|letter| choice(letter)).filter_map(|letter| {
+            let (message, subscribers) = (letter.envelope.open().ok()?, lock(&self.subscribers));
+            // A participant and a subscriber can have one name.
+            let is_its = |address: &Address| match message {
+                Message::Event(_) => {
+                    address.interest().is_some_and(|it| it.name == letter.destination)
+                }
+                _ => *address == message.address(),
+            };
+            let (address, subscriber) = subscribers.iter().find(|it| is_its(it.0))?;
+            let handled = self.deliver(address.clone(), subscriber.clone(), message.clone());
+            Some(async {
+                handled.await?;
+                self.store.exhume(letter).await
+            })
+        });
+        let results = join_all(redrives.collect::<Vec<_>>()).await;
+        results.into_iter().collect::<Result<Vec<()>, _>>().map(|moved| moved.len())
     }
 
     async fn close(&self) {}

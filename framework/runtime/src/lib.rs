@@ -1,4 +1,5 @@
-//! The running parts of Amends: the orchestrator, the participant host and the outbox relay.
+//! The running parts of Amends: the orchestrator, the hosts of participants and subscribers, and
+//! the outbox relay.
 //!
 //! They reach databases and brokers only through the traits in [`port`]. Applications use the
 //! `amends` crate, which wires them together.
@@ -9,11 +10,13 @@ mod error;
 mod in_process;
 mod orchestrator;
 mod patience;
-mod post_relay;
+
 mod routes;
 
 pub mod participant;
 pub mod port;
+pub mod post;
+pub mod subscriber;
 
 pub use client::{Client, Started};
 pub use crew::{Crew, KeepAlive};
@@ -21,7 +24,7 @@ pub use error::{Error, SetupError};
 pub use in_process::InProcess;
 pub use orchestrator::{Orchestrator, mint_run};
 pub use patience::{Patience, Pauses};
-pub use post_relay::{Entrance, PostRelay};
+
 pub use routes::Routes;
 
 /// Locks `mutex`. No lock of ours is held across code that can panic halfway through a change.

@@ -1,39 +1,83 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use amends_core::event;
+use amends_core::message::Message;
+
 use crate::port::Transport;
 
-/// Which transport reaches each participant.
+type Way = Arc<dyn Transport>;
+
+/// Which transport carries each message.
 pub struct Routes {
-    default: Arc<dyn Transport>,
-    by_participant: HashMap<String, Arc<dyn Transport>>,
-    /// Each transport once, the one that carries ticks first.
-    all: Vec<Arc<dyn Transport>>,
+    /// For all that has no route of its own.
+    pub default: Way,
+    /// For a participant's commands, and for its responses.
+    pub by_participant: HashMap<String, Way>,
+    /// For the events of a family, or the plain messages of an exchange or topic.
+    pub by_family: HashMap<String, Way>,
+    /// The in-process transport, if it is in use. A service of a choreography reaches its own
+    /// handlers by it.
+    pub local: Option<Way>,
 }
 
 impl Routes {
-    /// Routes over `transports`, of which the first is the orchestrator's [home](Self::home).
-    pub fn new(
-        transports: Vec<Arc<dyn Transport>>,
-        default: Arc<dyn Transport>,
-        by_participant: HashMap<String, Arc<dyn Transport>>,
-    ) -> Self {
-        Self { default, by_participant, all: transports }
+    /// The transport for a participant.
+    pub fn to(&self, participant: &str) -> &Way {
+        self.by_participant.get(participant).unwrap_or(&self.default)
     }
 
-    /// The transport for a participant's commands, and for its responses.
-    pub fn to(&self, participant: &str) -> &Arc<dyn Transport> {
-        self.by_participant.get(participant).unwrap_or(&self.default)
+    /// The transport for a family of events, or for a feed.
+    pub fn of_family(&self, family: &str) -> &Way {
+        self.by_family.get(family).unwrap_or(&self.default)
+    }
+
+    /// The transport for a message that does not answer another.
+    pub fn of(&self, message: &Message) -> &Way {
+        match message {
+            Message::Request(request) if request.saga.definition.has_party() => self.own(),
+            Message::Request(request) => self.to(&request.participant),
+            Message::Notice(..) => self.home(),
+            Message::Event(it) => self.of_family(event::family(&it.name)),
+        }
+    }
+
+    /// The transport between a service of a choreography and its handlers.
+    pub fn own(&self) -> &Way {
+        self.local.as_ref().unwrap_or(&self.default)
     }
 
     /// The transport for ticks, and for starts and signals from an outbox. It is a broker if there
     /// is one, because a tick has to queue behind the responses that wait there.
-    pub fn home(&self) -> &Arc<dyn Transport> {
-        self.all.first().unwrap_or(&self.default)
+    pub fn home(&self) -> &Way {
+        let is_broker = |way: &&Way| self.local.as_ref().is_none_or(|it| !Arc::ptr_eq(it, way));
+        let routed = self.by_participant.iter().filter(|(_, way)| is_broker(way));
+        let routed = || routed.min_by_key(|(participant, _)| *participant).map(|(_, way)| way);
+        Some(&self.default).filter(is_broker).or_else(routed).unwrap_or(&self.default)
+    }
+
+    /// Each transport that carries commands.
+    pub fn for_commands(&self) -> Vec<&Way> {
+        distinct([&self.default].into_iter().chain(self.by_participant.values()))
+    }
+
+    /// Each transport that carries events.
+    pub fn for_events(&self) -> Vec<&Way> {
+        distinct([&self.default].into_iter().chain(self.by_family.values()))
     }
 
     /// Every transport.
-    pub fn all(&self) -> &[Arc<dyn Transport>] {
-        &self.all
+    pub fn all(&self) -> Vec<&Way> {
+        distinct(self.for_commands().into_iter().chain(self.by_family.values()).chain(&self.local))
     }
+}
+
+fn distinct<'a>(ways: impl Iterator<Item = &'a Way>) -> Vec<&'a Way> {
+    let mut distinct: Vec<&Way> = Vec::new();
+    for way in ways {
+        if !distinct.iter().any(|other| Arc::ptr_eq(other, way)) {
+            distinct.push(way);
+        }
+    }
+    distinct
 }

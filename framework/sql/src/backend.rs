@@ -123,12 +123,15 @@ impl<DB: Backend> Row<DB> {
         Uuid::from_slice(&self.bytes(column)?).map_err(malformed)
     }
 
-    /// The attributes in `column` and the body in the next. Attributes that are not JSON read as
-    /// none, so that one damaged row fails alone, where its envelope is opened.
+    /// Attributes that are not JSON read as none, so that one damaged row fails alone, where its
+    /// envelope is opened.
+    pub(crate) fn attributes(&self, column: usize) -> sqlx::Result<BTreeMap<String, String>> {
+        Ok(serde_json::from_str(&self.text(column)?).unwrap_or_default())
+    }
+
+    /// The attributes in `column` and the body in the next.
     pub(crate) fn envelope(&self, column: usize) -> sqlx::Result<Envelope> {
-        let attributes: BTreeMap<_, _> =
-            serde_json::from_str(&self.text(column)?).unwrap_or_default();
-        Ok(Envelope { attributes, body: self.bytes(column + 1)?.into() })
+        Ok(Envelope { attributes: self.attributes(column)?, body: self.bytes(column + 1)?.into() })
     }
 }
 
@@ -147,6 +150,6 @@ pub(crate) fn id_list(ids: impl Iterator<Item = Uuid>) -> String {
         .to_string()
 }
 
-pub(crate) fn attributes(envelope: &Envelope) -> String {
-    serde_json::json!(envelope.attributes).to_string()
+pub(crate) fn attributes(attributes: &BTreeMap<String, String>) -> String {
+    serde_json::json!(attributes).to_string()
 }

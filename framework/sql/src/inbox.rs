@@ -1,13 +1,13 @@
-//! A participant's inbox, in the database of its own pool.
+//! A participant's or a subscriber's inbox, in the database of its own pool.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use amends_core::Timestamp;
-use amends_core::id::CallId;
+use amends_core::event::Publication;
 use amends_core::inbox::Entry;
-use amends_runtime::SetupError;
 use amends_runtime::port::{Inbox, InboxLock, InboxRow, Lease, OpenInbox, PortError, Setup};
+use amends_runtime::{Error, SetupError};
 use async_trait::async_trait;
 use sqlx::{Pool, SqlStr};
 
@@ -15,6 +15,7 @@ use crate::backend::{Backend, Param, Row, int, malformed, only, text};
 use crate::database::Database;
 use crate::dialect::Dialect;
 use crate::error::{classify, outage};
+use crate::posts::Events;
 use crate::session::Session;
 
 /// What a transaction is allowed beyond its handler's own time.
@@ -29,7 +30,8 @@ const FIND_MARK: SqlStr = SqlStr::from_static("RELEASE amends");
 
 /// The inbox that a sqlx pool opens.
 pub struct SqlInbox<DB: Backend> {
-    database: Database<DB>,
+    database: Arc<Database<DB>>,
+    events: Arc<Events<DB>>,
     lock: SqlStr,
     write: Arc<SqlStr>,
 }
@@ -37,7 +39,8 @@ pub struct SqlInbox<DB: Backend> {
 #[async_trait]
 impl<DB: Backend> OpenInbox<SqlInbox<DB>> for Pool<DB> {
     async fn open_inbox(&self, setup: &Setup) -> Result<SqlInbox<DB>, SetupError> {
-        let database = Database::open(self.clone(), setup).await?;
+        let database = Arc::new(Database::open(self.clone(), setup).await?);
+        let events = Arc::new(Events::open(&database, &setup.office));
         // Both are upserts: the first so that it waits for a rival's first insert too, and the
         // second so that it has no plan to get wrong.
         let lock = database.sql.both(
@@ -51,7 +54,7 @@ impl<DB: Backend> OpenInbox<SqlInbox<DB>> for Pool<DB> {
              ON CONFLICT (id) DO UPDATE
              SET state = $2, payload = $3, since = $4, lease_holder = $5, lease_until = $6",
         );
-        Ok(SqlInbox { database, lock, write: Arc::new(write) })
+        Ok(SqlInbox { database, events, lock, write: Arc::new(write) })
     }
 }
 
@@ -61,10 +64,9 @@ impl<DB: Backend> Inbox for SqlInbox<DB> {
 
     async fn lock(
         &self,
-        command: CallId,
+        id: String,
         hold: Duration,
     ) -> Result<Box<dyn InboxLock<DB::Connection>>, PortError> {
-        let id = command.to_string();
         let mut session = self.database.writer().await.map_err(outage)?;
         let sql = &self.database.sql;
         let marked = sql.dialect == Dialect::Sqlite;
@@ -74,7 +76,8 @@ impl<DB: Backend> Inbox for SqlInbox<DB> {
         let (row, now) = read(&found.and_then(only).map_err(outage)?).map_err(|error| {
             PortError::Refused(format!("the inbox row {id} cannot be read: {error}"))
         })?;
-        Ok(Box::new(Lock { session, marked, id, row, now, write: self.write.clone() }))
+        let (write, events) = (self.write.clone(), self.events.clone());
+        Ok(Box::new(Lock { session, marked, id, row, now, write, events }))
     }
 
     async fn ping(&self) -> Result<(), PortError> {
@@ -90,6 +93,22 @@ struct Lock<DB: Backend> {
     row: Option<InboxRow>,
     now: Timestamp,
     write: Arc<SqlStr>,
+    events: Arc<Events<DB>>,
+}
+
+impl<DB: Backend> Lock<DB> {
+    /// Makes sure, once, that the handler's transaction is still the one that was begun.
+    async fn find_mark(&mut self) -> Result<(), PortError> {
+        if std::mem::take(&mut self.marked) {
+            self.session.fetch(&FIND_MARK, &[]).await.map_err(|error| match error {
+                sqlx::Error::Database(_) => PortError::Refused(
+                    "the handler went on after its transaction was rolled back".into(),
+                ),
+                error => outage(error),
+            })?;
+        }
+        Ok(())
+    }
 }
 
 #[async_trait]
@@ -106,9 +125,20 @@ impl<DB: Backend> InboxLock<DB::Connection> for Lock<DB> {
         self.session.connection()
     }
 
+    async fn publish(&mut self, event: Publication) -> Result<(), PortError> {
+        self.find_mark().await?;
+        let event = self.events.check_in(event).await.map_err(|error| match error {
+            Error::Unavailable(reason) => PortError::Unavailable(reason),
+            error => PortError::Refused(error.to_string()),
+        })?;
+        let Self { session, events, .. } = self;
+        session.run(|connection| events.leave(connection, event)).await.map_err(classify)
+    }
+
     /// The write also fails if the handler swallowed an error of Postgres's, after which the
     /// commit would seem to succeed and keep nothing.
     async fn commit(mut self: Box<Self>, row: &InboxRow) -> Result<(), PortError> {
+        self.find_mark().await?;
         let (state, payload) = match &row.entry {
             Entry::Attempted => ("attempted", None),
             Entry::Applied(reply) => ("applied", Some(reply)),
@@ -125,14 +155,6 @@ impl<DB: Backend> InboxLock<DB::Connection> for Lock<DB> {
             Param::Int(row.lease.map(|lease| lease.holder)),
             Param::Int(row.lease.map(|lease| lease.until.0)),
         ];
-        if self.marked {
-            self.session.fetch(&FIND_MARK, &[]).await.map_err(|error| match error {
-                sqlx::Error::Database(_) => PortError::Refused(
-                    "the handler went on after its transaction was rolled back".into(),
-                ),
-                error => outage(error),
-            })?;
-        }
         self.session.fetch(&self.write, &params).await.map_err(classify)?;
         self.session.commit().await.map_err(classify)
     }

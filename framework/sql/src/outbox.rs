@@ -1,4 +1,4 @@
-//! Starts and signals inside a caller's own transaction.
+//! Starts, signals and events inside a caller's own transaction.
 
 use std::any::TypeId;
 use std::collections::HashMap;
@@ -6,20 +6,20 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use amends_core::graph::Graph;
-use amends_core::id::{RunId, SagaRef};
+use amends_core::id::{DefinitionId, RunId, SagaRef};
 use amends_core::machine::{self, Refusal};
-use amends_core::message::{Message, Notice, SentSignal};
+use amends_core::message::{Notice, SentSignal};
 use amends_core::state::State;
-use amends_core::{Saga, Signal, Timestamp, json};
+use amends_core::{Event, Saga, Signal, Timestamp, json};
 use amends_runtime::port::{Record, Setup};
-use amends_runtime::{Crew, Entrance, Error, KeepAlive, PostRelay, SetupError, lock, mint_run};
+use amends_runtime::{Error, KeepAlive, SetupError, lock, mint_run, post};
 use sqlx::{Pool, SqlStr};
 use uuid::Uuid;
 
 use crate::SqlStore;
 use crate::backend::{Backend, bytes, int, only, text};
 use crate::database::Database;
-use crate::posts::Posts;
+use crate::posts::{Events, Posts};
 use crate::records::Records;
 
 /// When a saga that was written straight into the store wakes by itself, should its post be lost.
@@ -28,8 +28,8 @@ const WAKE_AFTER: Duration = Duration::from_hours(1);
 /// How long a start waits to hear from a store in another database whether its key is taken.
 const ASK_STORE_FOR: Duration = Duration::from_millis(250);
 
-/// Starts and signals sagas inside your own sqlx transaction: they take effect if and only if it
-/// commits. It is cheap to clone.
+/// Starts and signals sagas, and publishes events, inside your own sqlx transaction: they take
+/// effect if and only if it commits. It is cheap to clone.
 ///
 /// If the database is not the store, the saga exists a few milliseconds after the commit, and a
 /// start or signal that it then refuses is dead-lettered.
@@ -42,9 +42,11 @@ impl<DB: Backend> Clone for Outbox<DB> {
 }
 
 struct Inner<DB: Backend> {
-    posts: Arc<Posts<DB>>,
-    relay: Arc<PostRelay>,
+    posts: Posts<DB>,
+    events: Events<DB>,
     store: Option<SqlStore>,
+    /// The choreographies that another service starts, whose keys that store knows too late.
+    started_elsewhere: Vec<DefinitionId>,
     /// Whether the store is in this database, and so in reach of the caller's transaction.
     is_store: bool,
     records: Records,
@@ -64,14 +66,15 @@ impl<DB: Backend> Outbox<DB> {
         pool: Pool<DB>,
         setup: &Setup,
         store: Option<SqlStore>,
-        entrance: Entrance,
-        (crew, keep_alive): (&Crew, KeepAlive),
+        started_elsewhere: Vec<DefinitionId>,
+        keep_alive: KeepAlive,
     ) -> Result<Self, SetupError> {
         let database = Arc::new(Database::open(pool, setup).await?);
-        let posts = Arc::new(Posts::new(database.clone()));
+
         Ok(Self(Arc::new(Inner {
-            relay: PostRelay::start(posts.clone(), entrance, crew),
-            posts,
+            posts: Posts::open(&database, &setup.office),
+            events: Events::open(&database, &setup.office),
+            started_elsewhere,
             is_store: store.as_ref().is_some_and(|store| store.identity == database.identity),
             store,
             records: Records::new(&database.sql),
@@ -102,7 +105,7 @@ impl<DB: Backend> Outbox<DB> {
         let mut state = machine::create(&graph, saga.clone(), run, input.clone(), now)
             .map_err(|refusal| refused(&saga, refusal))?;
 
-        if self.0.is_store && self.insert(transaction, &mut state, now).await? {
+        if self.reaches(&saga) && self.insert(transaction, &mut state, now).await? {
             // A tick for which no timer is due only sets the saga going.
             let nudge = Notice::Tick { as_of: Timestamp(0), unconfirmed: true };
             return self.post(transaction, saga, nudge).await;
@@ -135,10 +138,31 @@ impl<DB: Backend> Outbox<DB> {
             }
             // It goes to the orchestrators of the version that the saga started on.
             Some(record) => saga = record.stored.saga,
-            None if self.0.is_store => return Err(Error::NotFound(saga)),
+            None if self.reaches(&saga) => return Err(Error::NotFound(saga)),
             None => {}
         }
         self.post(transaction, saga, Notice::Signal(signal)).await
+    }
+
+    /// Publishes an event when `transaction` commits. Events with one `key` reach the broker in the
+    /// order in which they were published.
+    pub async fn publish(
+        &self,
+        transaction: &mut DB::Connection,
+        key: &str,
+        event: &impl Event,
+    ) -> Result<(), Error> {
+        let event = self.0.events.check_in(post::draft(key, event)?).await?;
+        Ok(self.0.events.leave(transaction, event).await?)
+    }
+
+    fn store_of(&self, saga: &SagaRef) -> Option<&SqlStore> {
+        self.0.store.as_ref().filter(|_| !self.0.started_elsewhere.contains(&saga.definition))
+    }
+
+    /// Whether the caller's transaction reaches the store of `saga`.
+    fn reaches(&self, saga: &SagaRef) -> bool {
+        self.0.is_store && self.store_of(saga).is_some()
     }
 
     fn graph<S: Saga>(&self) -> Result<Arc<Graph>, Error> {
@@ -178,13 +202,13 @@ impl<DB: Backend> Outbox<DB> {
         saga: &SagaRef,
     ) -> sqlx::Result<Option<Record>> {
         let ids = [saga.id];
-        if self.0.is_store {
+        if self.reaches(saga) {
             if let Some(lock) = &self.0.before_reading {
                 DB::fetch(transaction, lock, &[]).await?;
             }
             return Ok(self.0.records.load::<DB>(transaction, &ids).await?.pop());
         }
-        let Some(SqlStore { store, .. }) = &self.0.store else { return Ok(None) };
+        let Some(SqlStore { store, .. }) = self.store_of(saga) else { return Ok(None) };
         let answer = tokio::time::timeout(ASK_STORE_FOR, store.load(&ids)).await;
         Ok(answer.ok().and_then(Result::ok).and_then(|mut records| records.pop()))
     }
@@ -195,9 +219,7 @@ impl<DB: Backend> Outbox<DB> {
         saga: SagaRef,
         notice: Notice,
     ) -> Result<(), Error> {
-        let number = self.0.posts.leave(transaction, &Message::Notice(saga, notice)).await?;
-        self.0.relay.expect(number);
-        Ok(())
+        Ok(self.0.posts.leave(transaction, saga, notice).await?)
     }
 }
 

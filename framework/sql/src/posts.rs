@@ -1,89 +1,234 @@
-//! The table of starts and signals that callers made inside their own transactions.
+//! The two tables in which callers leave messages inside their own transactions.
 //!
 //! Rows are read by who may take them and then deleted, never by a cursor, which would skip a row
-//! that commits late.
+//! that commits late. A row is its writer's alone for its first two seconds.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use amends_core::message::Message;
+use amends_core::event::{self, Publication};
+use amends_core::id::SagaRef;
+use amends_core::message::{Message, Notice};
 use amends_core::wire::Envelope;
+use amends_runtime::Error;
 use amends_runtime::port::{PortError, Post, PostBox};
+use amends_runtime::post::{PostOffice, PostRelay};
 use async_trait::async_trait;
 use sqlx::SqlStr;
-use uuid::Uuid;
 
-use crate::backend::{Backend, attributes, bytes, int, only, text};
+use crate::backend::{Backend, Param, Row, attributes, bytes, int, malformed, only, text};
 use crate::database::Database;
+use crate::dialect::Sql;
 use crate::error::outage;
 
-pub(crate) struct Posts<DB: Backend> {
-    database: Arc<Database<DB>>,
-    /// Names this process, which has its posts to itself for their first two seconds.
+/// Starts and signals.
+pub(crate) struct Posts<DB: Backend>(Slot<DB>);
+
+impl<DB: Backend> Posts<DB> {
+    pub(crate) fn open(database: &Arc<Database<DB>>, office: &PostOffice) -> Self {
+        let sql = &database.sql;
+        let leave = sql.both(
+            "INSERT INTO {posts} (writer, due_at, key, attributes, body)
+             VALUES ($1, {now} + 2000, $2, $3, $4) RETURNING number",
+        );
+        // Any carrier will do.
+        let collect = sql.both(&format!(
+            "SELECT number, key, attributes, body FROM {{posts}}
+             WHERE (writer = $1 OR due_at <= (SELECT {{now}})) AND key NOT IN ({}) AND $4 <> ''
+             ORDER BY number LIMIT $2",
+            each_of(sql, "$3")
+        ));
+        let read = |row: &Row<DB>| {
+            Ok(Post {
+                number: row.int(0)?,
+                key: row.text(1)?,
+                carrier: None,
+                envelope: row.envelope(2)?,
+            })
+        };
+        Self(Slot::open(Table::new(database, office, "posts", collect, read), office, leave))
+    }
+
+    pub(crate) async fn leave(
+        &self,
+        transaction: &mut DB::Connection,
+        saga: SagaRef,
+        notice: Notice,
+    ) -> sqlx::Result<()> {
+        let (key, envelope) = (saga.key.clone(), Envelope::from(&Message::Notice(saga, notice)));
+        self.0
+            .leave(
+                transaction,
+                &[text(&key), text(&attributes(&envelope.attributes)), bytes(&envelope.body)],
+            )
+            .await
+    }
+}
+
+/// Events.
+pub(crate) struct Events<DB: Backend>(Slot<DB>, PostOffice);
+
+impl<DB: Backend> Events<DB> {
+    pub(crate) fn open(database: &Arc<Database<DB>>, office: &PostOffice) -> Self {
+        let sql = &database.sql;
+        let (id, payload) = sql.pick(("$2::text::uuid", "$6::text::json"), ("$2", "$6"));
+        let leave = sql.both(&format!(
+            "INSERT INTO {{events}} (writer, due_at, id, aggregatetype, aggregateid, type, payload, attributes, carrier)
+             VALUES ($1, {{now}} + 2000, {id}, $3, $4, $5, {payload}, $7, $8) RETURNING number"
+        ));
+        // An event is not taken from behind one of its key that cannot be taken.
+        let (busy, carriers) = (each_of(sql, "$3"), each_of(sql, "$4"));
+        let collect = sql.both(&format!(
+            "WITH clock AS (SELECT {{now}} AS now)
+             SELECT number, aggregatetype || '.' || aggregateid, carrier,
+                 CAST(id AS text), aggregateid, type, CAST(payload AS text), attributes
+             FROM {{events}} e
+             WHERE (writer = $1 OR due_at <= (SELECT now FROM clock))
+                 AND aggregatetype || '.' || aggregateid NOT IN ({busy})
+                 AND (carrier IS NULL OR carrier IN ({carriers}))
+                 AND (SELECT 1 FROM {{events}} b
+                      WHERE b.aggregateid = e.aggregateid AND b.number < e.number
+                          AND b.aggregatetype = e.aggregatetype
+                          AND b.writer <> $1 AND b.due_at > (SELECT now FROM clock) LIMIT 1) IS NULL
+             ORDER BY number LIMIT $2"
+        ));
+        let read = |row: &Row<DB>| {
+            let (id, key, name) = (row.text(3)?, row.text(4)?, row.text(5)?);
+            let (body, extra) = (row.text(6)?.into(), row.attributes(7)?);
+            let envelope = (&Publication { id, name, key, feed: None, extra, body }).into();
+            Ok(Post {
+                number: row.int(0)?,
+                key: row.text(1)?,
+                carrier: row.maybe_text(2)?,
+                envelope,
+            })
+        };
+        let table = Table::new(database, office, "events", collect, read);
+        Self(Slot::open(table, office, leave), office.clone())
+    }
+
+    pub(crate) async fn check_in(&self, event: Publication) -> Result<Publication, Error> {
+        self.1.claim_check.check_in(event).await
+    }
+
+    /// Writes an event that has been [checked in](Self::check_in).
+    pub(crate) async fn leave(
+        &self,
+        transaction: &mut DB::Connection,
+        event: Publication,
+    ) -> sqlx::Result<()> {
+        let Publication { id, name, key, extra, body, .. } = event;
+        let (payload, extra) = (str::from_utf8(&body).map_err(malformed)?, attributes(&extra));
+        let family = event::family(&name);
+        let mut params = [&*id, family, &key, &name, payload, &extra].map(text).to_vec();
+        params.push(Param::Text(self.1.carrier(family)));
+        self.0.leave(transaction, &params).await
+    }
+}
+
+/// Where rows go into a table.
+struct Slot<DB> {
     writer: i64,
     leave: SqlStr,
+    relay: Arc<PostRelay>,
+    marker: std::marker::PhantomData<fn() -> DB>,
+}
+
+impl<DB: Backend> Slot<DB> {
+    fn open(table: Table<DB>, office: &PostOffice, leave: SqlStr) -> Self {
+        let identity = format!("{} in {}", table.name, table.database.identity);
+        let relay = office.relay(identity, Arc::new(table));
+        Self { writer: office.writer, leave, relay, marker: std::marker::PhantomData }
+    }
+
+    async fn leave(
+        &self,
+        transaction: &mut DB::Connection,
+        columns: &[Param<'_>],
+    ) -> sqlx::Result<()> {
+        let params = [&[int(self.writer)], columns].concat();
+        self.relay.expect(only(DB::fetch(transaction, &self.leave, &params).await?)?.int(0)?);
+        Ok(())
+    }
+}
+
+/// A table, as its relay sees it.
+struct Table<DB: Backend> {
+    name: &'static str,
+    database: Arc<Database<DB>>,
+    writer: i64,
     collect: SqlStr,
+    read: fn(&Row<DB>) -> sqlx::Result<Post>,
     remove: SqlStr,
     postpone: SqlStr,
 }
 
-impl<DB: Backend> Posts<DB> {
-    pub(crate) fn new(database: Arc<Database<DB>>) -> Self {
+impl<DB: Backend> Table<DB> {
+    fn new(
+        database: &Arc<Database<DB>>,
+        office: &PostOffice,
+        name: &'static str,
+        collect: SqlStr,
+        read: fn(&Row<DB>) -> sqlx::Result<Post>,
+    ) -> Self {
         let sql = &database.sql;
         let listed = sql.pick(
-            "number IN (SELECT json_array_elements_text($1::json)::bigint)",
+            "number = ANY (ARRAY(SELECT json_array_elements_text($1::json)::bigint))",
             "number IN (SELECT value FROM json_each($1))",
         );
         Self {
-            writer: Uuid::new_v4().as_u64_pair().1.cast_signed(),
-            leave: sql.both(
-                "INSERT INTO {posts} (writer, due_at, attributes, body)
-                 VALUES ($1, {now} + 2000, $2, $3) RETURNING number",
-            ),
-            collect: sql.both(
-                "SELECT number, attributes, body FROM {posts}
-                 WHERE writer = $1 OR due_at <= (SELECT {now}) ORDER BY number LIMIT $2",
-            ),
-            remove: sql.both(&format!("DELETE FROM {{posts}} WHERE {listed}")),
+            remove: sql.both(&format!("DELETE FROM {{{name}}} WHERE {listed}")),
             postpone: sql.both(&format!(
-                "UPDATE {{posts}} SET writer = 0, due_at = {{now}} + 1000 WHERE {listed}"
+                "UPDATE {{{name}}} SET writer = 0, due_at = {{now}} + $2, error = $3 WHERE {listed}"
             )),
-            database,
+            database: database.clone(),
+            writer: office.writer,
+            name,
+            collect,
+            read,
         }
     }
 
-    /// Writes a post in the caller's transaction, and gives its number.
-    pub(crate) async fn leave(
+    async fn change(
         &self,
-        transaction: &mut DB::Connection,
-        message: &Message,
-    ) -> sqlx::Result<i64> {
-        let envelope = Envelope::from(message);
-        let attributes = attributes(&envelope);
-        let params = [int(self.writer), text(&attributes), bytes(&envelope.body)];
-        only(DB::fetch(transaction, &self.leave, &params).await?)?.int(0)
-    }
-
-    async fn change(&self, sql: &SqlStr, posts: &[i64]) -> Result<(), PortError> {
+        sql: &SqlStr,
+        posts: &[i64],
+        more: &[Param<'_>],
+    ) -> Result<(), PortError> {
         let numbers = serde_json::json!(posts).to_string();
-        self.database.write(sql, &[text(&numbers)]).await.map(drop).map_err(outage)
+        let params = [&[text(&numbers)], more].concat();
+        self.database.write(sql, &params).await.map(drop).map_err(outage)
     }
 }
 
 #[async_trait]
-impl<DB: Backend> PostBox for Posts<DB> {
-    async fn collect(&self, most: usize) -> Result<Vec<Post>, PortError> {
-        let params = [int(self.writer), int(most as i64)];
-        let rows = self.database.read(&self.collect, &params).await.map_err(outage)?;
-        let posts =
-            rows.iter().map(|row| Ok(Post { number: row.int(0)?, envelope: row.envelope(1)? }));
-        posts.collect::<sqlx::Result<_>>().map_err(outage)
+impl<DB: Backend> PostBox for Table<DB> {
+    async fn collect(
+        &self,
+        most: usize,
+        busy: &[&str],
+        carriers: &[&str],
+    ) -> Result<Vec<Post>, PortError> {
+        let [busy, carriers] = [busy, carriers].map(|list| serde_json::json!(list).to_string());
+        let params = [int(self.writer), int(most as i64), text(&busy), text(&carriers)];
+        let rows = self.database.read(&self.collect, &params).await;
+        rows.and_then(|rows| rows.iter().map(self.read).collect()).map_err(outage)
     }
 
     async fn remove(&self, posts: &[i64]) -> Result<(), PortError> {
-        self.change(&self.remove, posts).await
+        self.change(&self.remove, posts, &[]).await
     }
 
-    async fn postpone(&self, posts: &[i64]) -> Result<(), PortError> {
-        self.change(&self.postpone, posts).await
+    async fn postpone(&self, posts: &[i64], rest: Duration, reason: &str) -> Result<(), PortError> {
+        let reason = amends_core::limits::reason(reason);
+        self.change(&self.postpone, posts, &[int(rest.as_millis() as i64), text(&reason)]).await
     }
+}
+
+/// A query for the texts in a parameter that is a JSON array.
+fn each_of(sql: &Sql, param: &str) -> String {
+    sql.pick(
+        format!("SELECT json_array_elements_text({param}::text::json)"),
+        format!("SELECT value FROM json_each({param})"),
+    )
 }

@@ -53,7 +53,7 @@ impl HandlerCheck {
     /// Opens a participant, and makes the tables of Amends in its database if they are missing.
     pub async fn open(participant: impl Into<Service>) -> Self {
         let namespace = Namespace::new(Namespace::DEFAULT).expect("the default namespace");
-        let endpoints = participant.into().open(&Setup { namespace, migrate: true }).await;
+        let endpoints = participant.into().open(&Setup::new(namespace)).await;
         Self(endpoints.unwrap_or_else(|error| panic!("the participant cannot open: {error}")))
     }
 

@@ -6,6 +6,7 @@ use std::fmt;
 use amends_core::Status;
 use amends_core::graph::Role;
 use amends_core::id::CallKey;
+use amends_core::machine::Actions;
 use amends_core::message::Request;
 use amends_core::state::StateError;
 
@@ -81,7 +82,7 @@ fn check_step_order(world: &World, key: CallKey) -> Result<(), Violation> {
         return Ok(());
     }
     let unfinished = |earlier: CallKey, account: &Account| {
-        !account.is_in_effect() && world.graph.precedes(earlier.step, key.step)
+        !account.is_in_effect() && world.graph().precedes(earlier.step, key.step)
     };
     find(world, unfinished).map_or(Ok(()), |earlier| {
         Rule::StepOrder.broken(format!("{} was sent before {earlier} was done", world.name(key)))
@@ -101,7 +102,7 @@ pub(crate) fn check_deed(world: &World, key: CallKey, deed: Deed) -> Result<(), 
     }
     check_status(world, &world.status())?;
     let turned = |earlier: CallKey, account: &Account| {
-        is_turned(world, earlier, account) && world.graph.precedes(earlier.step, key.step)
+        is_turned(world, earlier, account) && world.graph().precedes(earlier.step, key.step)
     };
     find(world, turned).map_or(Ok(()), |earlier| {
         let name = world.name(CallKey { undo: deed == Deed::Undone, ..key });
@@ -149,10 +150,28 @@ fn check_status(world: &World, status: &Status) -> Result<(), Violation> {
 
 /// Checks a world in which nothing more happens without a fault.
 pub(crate) fn check_at_rest(world: &World) -> Result<(), Violation> {
-    match world.status() {
-        status if status.has_ended() => Ok(()),
-        status => Rule::Ends.broken(format!("nothing more happens, and the saga is {status}")),
+    let home = world.status();
+    for (party, state) in world.states() {
+        let (status, party) = (state.status(), world.parties[party].name());
+        match world.parties.len() {
+            _ if status.has_ended() && status == home => {}
+            1 => Rule::Ends.broken(format!("nothing more happens, and the saga is {status}"))?,
+            _ => Rule::Ends
+                .broken(format!("nothing more happens, and the saga is {status} at {party}"))?,
+        }
     }
+    Ok(())
+}
+
+/// Checks that a party has not dead-lettered another's event.
+pub(crate) fn check_event_taken<T>(
+    name: &str,
+    verdict: &Result<T, impl fmt::Display>,
+) -> Result<(), Violation> {
+    verdict
+        .as_ref()
+        .err()
+        .map_or(Ok(()), |why| Rule::Ends.broken(format!("{name} is refused: {why}")))
 }
 
 /// Checks that the saga does not ask without end. A fault costs it one attempt, and another if
@@ -163,6 +182,14 @@ pub(crate) fn check_attempt(world: &World, request: &Request, faults: u8) -> Res
     }
     Rule::Ends
         .broken(format!("{} is still asked for after the faults", world.name(request.call.key)))
+}
+
+/// Checks that a transition which sends anything is written, as only then is it sent.
+pub(crate) fn check_written(actions: &Actions, is_changed: bool) -> Result<(), Violation> {
+    if is_changed || (actions.requests.is_empty() && actions.events.is_empty()) {
+        return Ok(());
+    }
+    Rule::Durable.broken("messages were sent with no write")
 }
 
 /// Checks whether the stored state was read back as it was.

@@ -1,4 +1,4 @@
-//! A closed loop: each caller starts a saga, awaits its outcome, checks it, and starts the next.
+//! A closed loop: each caller sees one order through, and then the next.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,20 +6,27 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use amends::Client;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tokio::task::JoinSet;
 
-use crate::w3::{Order, W3};
+use crate::w3::Order;
 
 const GIVE_UP_AFTER: Duration = Duration::from_mins(1);
 
-struct Load {
-    client: Client<W3>,
+pub trait Workload: Send + Sync + 'static {
+    /// What is counted.
+    const UNIT: &str;
+
+    /// Says whether the order was compensated.
+    fn see_through(&self, order: &Order) -> impl Future<Output = Result<bool>> + Send;
+}
+
+struct Load<W> {
+    workload: W,
     /// Keeps this run's keys apart from earlier runs'.
     run: u128,
     started: AtomicU64,
-    /// Sagas that end in this time are counted.
+    /// Orders that end in this time are counted.
     window: Range<Instant>,
 }
 
@@ -32,21 +39,22 @@ struct Tally {
 }
 
 pub struct Report {
+    unit: &'static str,
     in_flight: usize,
     length: Duration,
     started: u64,
     tally: Tally,
 }
 
-pub async fn run(
-    client: Client<W3>,
+pub async fn run<W: Workload>(
+    workload: W,
     in_flight: usize,
     warm_up: Duration,
     length: Duration,
 ) -> Result<Report> {
     let (run, from) = (SystemTime::UNIX_EPOCH.elapsed()?.as_millis(), Instant::now() + warm_up);
     let load =
-        Arc::new(Load { client, run, started: AtomicU64::new(0), window: from..from + length });
+        Arc::new(Load { workload, run, started: AtomicU64::new(0), window: from..from + length });
     let callers: JoinSet<Tally> = (0..in_flight).map(|_| load.clone().call()).collect();
     let mut tally = Tally::default();
     for caller in callers.join_all().await {
@@ -55,31 +63,36 @@ pub async fn run(
         tally.errors += caller.errors;
     }
     tally.latencies.sort_unstable();
-    Ok(Report { in_flight, length, started: load.started.load(Ordering::Relaxed), tally })
+    Ok(Report {
+        unit: W::UNIT,
+        in_flight,
+        length,
+        started: load.started.load(Ordering::Relaxed),
+        tally,
+    })
 }
 
-impl Load {
+impl<W: Workload> Load<W> {
     async fn call(self: Arc<Self>) -> Tally {
         let mut tally = Tally::default();
         while tally.errors == 0 && Instant::now() < self.window.end {
             let order = Order::new(self.run, self.started.fetch_add(1, Ordering::Relaxed));
             let began = Instant::now();
-            if let Err(error) = self.see_through(&order).await {
-                eprintln!("saga {}: {error:#}", order.id);
-                tally.errors += 1;
-            } else if self.window.contains(&Instant::now()) {
-                tally.latencies.push(began.elapsed());
-                tally.compensated += usize::from(order.is_refused());
+            let result =
+                tokio::time::timeout(GIVE_UP_AFTER, self.workload.see_through(&order)).await;
+            match result.unwrap_or_else(|late| Err(late.into())) {
+                Err(error) => {
+                    eprintln!("order {}: {error:#}", order.id);
+                    tally.errors += 1;
+                }
+                Ok(is_compensated) if self.window.contains(&Instant::now()) => {
+                    tally.latencies.push(began.elapsed());
+                    tally.compensated += usize::from(is_compensated);
+                }
+                Ok(_) => {}
             }
         }
         tally
-    }
-
-    async fn see_through(&self, order: &Order) -> Result<()> {
-        let saga = async { self.client.start(&order.id, order).await?.outcome().await };
-        let outcome = tokio::time::timeout(GIVE_UP_AFTER, saga).await??;
-        ensure!(order.ended_rightly(&outcome), "it ended as {outcome:?}");
-        Ok(())
     }
 }
 
@@ -91,8 +104,13 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { in_flight, length, started, tally: Tally { latencies, compensated, errors } } =
-            self;
+        let Self {
+            unit,
+            in_flight,
+            length,
+            started,
+            tally: Tally { latencies, compensated, errors },
+        } = self;
         let rate = latencies.len() as f64 / length.as_secs_f64();
         let completed = latencies.len() - compensated;
         let [p50, p99] = [50, 99].map(|percent| {
@@ -101,7 +119,7 @@ impl fmt::Display for Report {
         });
         write!(
             f,
-            "in_flight={in_flight} sagas_per_s={rate:.1} completed={completed} \
+            "in_flight={in_flight} {unit}_per_s={rate:.1} completed={completed} \
              compensated={compensated} errors={errors} p50_ms={p50:.2} p99_ms={p99:.2} \
              started={started}"
         )

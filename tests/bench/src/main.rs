@@ -1,5 +1,6 @@
-//! Runs workload W3 through the public API, on default settings, and prints one line of figures.
+//! Runs workload W3, or events alone, through the public API, on default settings, and prints one line of figures.
 
+mod events;
 mod load;
 mod w3;
 
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use amends::{Amends, Builder};
 use anyhow::{Result, ensure};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
@@ -21,6 +22,15 @@ struct Arguments {
     /// With a broker, the handlers run in a second process
     #[arg(long, value_name = "URL")]
     broker: Option<String>,
+    /// In a choreography, the handlers' process keeps its views in the same store
+    #[arg(long, value_enum, default_value_t = Mode::Orchestration)]
+    mode: Mode,
+    /// Instead of sagas, publish events in the store's database and handle them in this process
+    #[arg(long, conflicts_with = "mode")]
+    events: bool,
+    /// Give all events one key
+    #[arg(long, requires = "events")]
+    one_key: bool,
     /// How many sagas are kept running
     #[arg(long, value_name = "N", default_value_t = 512, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     in_flight: u32,
@@ -38,6 +48,12 @@ struct Arguments {
     handlers: bool,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Mode {
+    Orchestration,
+    Choreography,
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
     let arguments = Arguments::parse();
@@ -45,10 +61,20 @@ async fn main() -> Result<()> {
     logs.with_max_level(tracing_subscriber::filter::LevelFilter::WARN).init();
 
     let builder = Amends::builder().namespace(&arguments.namespace);
+    if arguments.events {
+        let builder = arguments.broker.iter().fold(builder, Builder::broker);
+        let (amends, events) =
+            events::Events::start(builder, &arguments.store, arguments.one_key).await?;
+        return measure(&amends, events, &arguments).await;
+    }
     let Some(broker) = &arguments.broker else {
-        return measure(builder.participant(w3::participant()), &arguments).await;
+        return measure_sagas(builder.participant(w3::participant()), &arguments).await;
     };
     if arguments.handlers {
+        let builder = match arguments.mode {
+            Mode::Orchestration => builder,
+            Mode::Choreography => builder.store(&arguments.store).take_part::<w3::W3>(),
+        };
         let amends = builder.broker(broker).participant(w3::participant()).start().await?;
         tokio::io::stdin().read_to_end(&mut Vec::new()).await?;
         amends.shutdown().await;
@@ -57,17 +83,29 @@ async fn main() -> Result<()> {
     let mut handlers = Command::new(std::env::current_exe()?);
     handlers.args(std::env::args_os().skip(1)).arg("--handlers").stdin(Stdio::piped());
     let mut handlers = handlers.spawn()?;
-    let result = measure(builder.broker(broker), &arguments).await;
+    let result = measure_sagas(builder.broker(broker), &arguments).await;
     handlers.wait().await?;
     result
 }
 
-async fn measure(builder: Builder, arguments: &Arguments) -> Result<()> {
-    let amends = builder.store(&arguments.store).saga::<w3::W3>().start().await?;
+async fn measure_sagas(builder: Builder, arguments: &Arguments) -> Result<()> {
+    let builder = match arguments.mode {
+        Mode::Orchestration => builder.saga::<w3::W3>(),
+        Mode::Choreography => builder.choreography::<w3::W3>(),
+    };
+    let amends = builder.store(&arguments.store).start().await?;
+    measure(&amends, amends.client::<w3::W3>()?, arguments).await
+}
+
+async fn measure(
+    amends: &Amends,
+    workload: impl load::Workload,
+    arguments: &Arguments,
+) -> Result<()> {
     let [warm_up, length] = [arguments.warm_up.into(), arguments.seconds].map(Duration::from_secs);
-    let report = load::run(amends.client()?, arguments.in_flight as usize, warm_up, length).await?;
+    let report = load::run(workload, arguments.in_flight as usize, warm_up, length).await?;
     amends.shutdown().await;
     println!("{report}");
-    ensure!(report.errors() == 0, "some sagas did not end as they should");
+    ensure!(report.errors() == 0, "some orders did not end as they should");
     Ok(())
 }

@@ -1,14 +1,16 @@
-//! Workload W3: three steps in a row, with handlers that do nothing and 200 bytes of JSON. Every
-//! tenth saga has its third step refused, and undoes the first two in reverse.
+//! Workload W3: three steps in a row, at three participants, with handlers that do nothing and 200
+//! bytes of JSON. Every tenth saga has its third step refused, and undoes the first two in reverse.
 
 use std::collections::HashSet;
 use std::sync::Mutex;
 
 use amends::{
-    Cause, Command, Context, Definition, Failure, Handle, NoInbox, Outcome, Participant, Saga,
-    Steps, Undo, Undoable,
+    Cause, Client, Command, Context, Definition, Failure, Handle, NoInbox, Outcome, Participant,
+    Saga, Steps, Undo, Undoable,
 };
 use serde::{Deserialize, Serialize};
+
+use crate::load::Workload;
 
 /// The input, and each step's command and reply.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,12 +27,12 @@ impl Order {
         Self { id: format!("{run}-{n}"), n, trail: String::new(), note: "x".repeat(140) }
     }
 
-    pub fn is_refused(&self) -> bool {
+    fn is_refused(&self) -> bool {
         self.n % 10 == 9
     }
 
     /// Whether `outcome` is the one that this order should have had, by the right steps.
-    pub fn ended_rightly(&self, outcome: &Outcome<W3>) -> bool {
+    fn ended_rightly(&self, outcome: &Outcome<W3>) -> bool {
         let (order, refused, trail) = match outcome {
             Outcome::Completed(order) => (order, false, "RCS"),
             Outcome::Compensated(Cause::Rejected(order)) => (order, true, "RC"),
@@ -50,7 +52,11 @@ impl<const LETTER: char> Command for Step<LETTER> {
         'C' => "charge",
         _ => "ship",
     };
-    const PARTICIPANT: &str = "w3";
+    const PARTICIPANT: &str = match LETTER {
+        'R' => "inventory",
+        'C' => "payment",
+        _ => "shipping",
+    };
     type Reply = Order;
     type Rejection = Order;
     type Effect = Undoable;
@@ -70,6 +76,16 @@ impl Saga for W3 {
         let charged = saga.step(move |s| Step::<'C'>(s[reserved].clone()));
         let shipped = saga.step(move |s| Step::<'S'>(s[charged].clone()));
         saga.finish(move |s| s[shipped].clone())
+    }
+}
+
+impl Workload for Client<W3> {
+    const UNIT: &str = "sagas";
+
+    async fn see_through(&self, order: &Order) -> anyhow::Result<bool> {
+        let outcome = self.start(&order.id, order).await?.outcome().await?;
+        anyhow::ensure!(order.ended_rightly(&outcome), "it ended as {outcome:?}");
+        Ok(order.is_refused())
     }
 }
 

@@ -1,6 +1,6 @@
 use amends_test_support::Server;
 
-/// A store, a transport, and a database for the participants.
+/// A store, a transport, a database for the participants, and a mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pairing {
     /// What `--only` calls it.
@@ -11,6 +11,8 @@ pub struct Pairing {
     pub database: Option<Server>,
     /// Carries the messages. `None` is the in-process transport.
     pub broker: Option<Server>,
+    /// Whether the saga is a choreography, whose services keep their views in `database`.
+    pub is_choreographed: bool,
 }
 
 const POSTGRES: Option<Server> = Some(Server::Postgres);
@@ -19,14 +21,36 @@ const KAFKA: Option<Server> = Some(Server::Kafka);
 
 /// Every pairing that Amends supports.
 pub const PAIRINGS: &[Pairing] = &[
-    Pairing { name: "postgres+rabbitmq", store: POSTGRES, database: POSTGRES, broker: RABBITMQ },
-    Pairing { name: "postgres+kafka", store: POSTGRES, database: POSTGRES, broker: KAFKA },
-    Pairing { name: "kafka+kafka", store: KAFKA, database: POSTGRES, broker: KAFKA },
-    Pairing { name: "sqlite+kafka", store: None, database: None, broker: KAFKA },
-    Pairing { name: "sqlite+rabbitmq", store: None, database: None, broker: RABBITMQ },
-    Pairing { name: "postgres+in-process", store: POSTGRES, database: POSTGRES, broker: None },
-    Pairing { name: "sqlite+in-process", store: None, database: None, broker: None },
+    orchestrated("postgres+rabbitmq", POSTGRES, RABBITMQ),
+    orchestrated("postgres+kafka", POSTGRES, KAFKA),
+    Pairing { database: POSTGRES, ..orchestrated("kafka+kafka", KAFKA, KAFKA) },
+    choreographed("postgres+rabbitmq+choreography", POSTGRES, RABBITMQ),
+    choreographed("postgres+kafka+choreography", POSTGRES, KAFKA),
+    orchestrated("sqlite+kafka", None, KAFKA),
+    choreographed("sqlite+kafka+choreography", None, KAFKA),
+    orchestrated("sqlite+rabbitmq", None, RABBITMQ),
+    choreographed("sqlite+rabbitmq+choreography", None, RABBITMQ),
+    orchestrated("postgres+in-process", POSTGRES, None),
+    choreographed("postgres+in-process+choreography", POSTGRES, None),
+    orchestrated("sqlite+in-process", None, None),
+    choreographed("sqlite+in-process+choreography", None, None),
 ];
+
+const fn orchestrated(
+    name: &'static str,
+    store: Option<Server>,
+    broker: Option<Server>,
+) -> Pairing {
+    Pairing { name, store, database: store, broker, is_choreographed: false }
+}
+
+const fn choreographed(
+    name: &'static str,
+    store: Option<Server>,
+    broker: Option<Server>,
+) -> Pairing {
+    Pairing { is_choreographed: true, ..orchestrated(name, store, broker) }
+}
 
 /// A way from the nodes to a server. Each has a proxy of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

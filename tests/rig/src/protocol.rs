@@ -22,6 +22,7 @@ pub(crate) struct Briefing {
     pub(crate) direct_database: String,
     /// The outside system's database.
     pub(crate) outside: String,
+    pub(crate) is_choreographed: bool,
     pub(crate) role: Role,
 }
 

@@ -121,6 +121,7 @@ impl Site {
             database: route(Link::Database),
             direct_database: self.url(Link::Database).to_owned(),
             outside: self.outside.clone(),
+            is_choreographed: self.pairing.is_choreographed,
             role,
         }
     }

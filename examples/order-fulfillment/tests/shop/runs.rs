@@ -104,6 +104,25 @@ async fn the_books_balance_across_processes_under_repeated_sigkill() {
 }
 
 #[tokio::test]
+async fn the_books_balance_in_a_choreography_of_one_process_under_repeated_sigkill() {
+    run_under_fire(Shop::sqlite().choreographed(), &[], 9).await;
+}
+
+#[tokio::test]
+async fn the_books_balance_in_a_choreography_across_processes_under_repeated_sigkill() {
+    run_under_fire(Shop::spread_out().await.choreographed(), &PARTICIPANTS, 10).await;
+}
+
+#[tokio::test]
+async fn the_books_balance_in_a_choreography_on_kafka() {
+    let shop = Shop::spread_out().await.with_kafka().choreographed();
+    let books = prepare(&shop, 11);
+    let _served = PARTICIPANTS.map(|service| shop.serve(service));
+    shop.run().succeeds().await;
+    assert_balanced(&shop, &books).await;
+}
+
+#[tokio::test]
 async fn five_processes_can_create_and_share_one_database() {
     for shop in [Shop::sqlite(), Shop::postgres().await].map(Shop::with_broker) {
         let books = prepare(&shop, 7);

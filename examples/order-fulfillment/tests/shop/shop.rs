@@ -19,6 +19,7 @@ pub struct Shop {
     /// The databases of the services whose tables are not in the store.
     databases: BTreeMap<&'static str, Scratch>,
     broker: Option<String>,
+    mode: &'static str,
 }
 
 impl Shop {
@@ -41,11 +42,28 @@ impl Shop {
 
     fn on(store: Scratch) -> Self {
         let (folder, namespace) = (tempfile::tempdir().unwrap(), unique_name());
-        Self { folder, namespace, store, databases: BTreeMap::new(), broker: None }
+        Self {
+            folder,
+            namespace,
+            store,
+            databases: BTreeMap::new(),
+            broker: None,
+            mode: "orchestration",
+        }
     }
 
     pub fn with_broker(mut self) -> Self {
         self.broker = Some(Server::RabbitMq.shared_url());
+        self
+    }
+
+    pub fn with_kafka(mut self) -> Self {
+        self.broker = Some(format!("{}?partitions=2", Server::Kafka.shared_url()));
+        self
+    }
+
+    pub fn choreographed(mut self) -> Self {
+        self.mode = "choreography";
         self
     }
 
@@ -96,6 +114,7 @@ impl Shop {
         arguments.extend(databases);
         arguments.extend(self.broker.iter().map(|url| format!("--broker={url}")));
         arguments.push(format!("--namespace={}", self.namespace));
+        arguments.push(format!("--mode={}", self.mode));
         Process::start(self.folder.path(), &arguments)
     }
 
@@ -119,7 +138,7 @@ async fn postgres() -> Scratch {
 
 impl Drop for Shop {
     fn drop(&mut self) {
-        let Some(url) = &self.broker else { return };
+        let Some(url) = self.broker.as_ref().filter(|url| url.starts_with("amqp")) else { return };
         // The test's own runtime cannot be waited on from here.
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -135,10 +154,13 @@ async fn delete_queues(url: &str, namespace: &str) -> lapin::Result<()> {
     let channel = connection.create_channel().await?;
     let name = |name: &str| format!("{namespace}.{name}").into();
     let commands = PARTICIPANTS.into_iter().chain(["orders"]).map(|it| format!("commands.{it}"));
-    for queue in commands.chain(["replies.order-fulfillment.v1".into(), "dead-letters".into()]) {
+    let parties = PARTICIPANTS.into_iter().chain(["orders", "starter"]);
+    let queues = commands.chain(parties.map(|it| format!("subscribers.order-fulfillment.v1.{it}")));
+    for queue in queues.chain(["replies.order-fulfillment.v1".into(), "dead-letters".into()]) {
         channel.queue_delete(name(&queue), Default::default()).await?;
     }
-    for exchange in ["commands", "replies", "dead-letters"] {
+    for exchange in ["commands", "replies", "events", "events.order-fulfillment.v1", "dead-letters"]
+    {
         channel.exchange_delete(name(exchange), Default::default()).await?;
     }
     connection.close(200, "done".into()).await

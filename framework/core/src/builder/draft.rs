@@ -22,6 +22,8 @@ impl Draft {
             pivot: None,
             check_input: |json| erase::validate::<S::Input>("the input", json),
             shape: 0,
+            cast: None,
+            has_lifecycle: false,
         };
         let mut draft = Self { graph, mistakes: Vec::new() };
         draft.check_name("the saga name", S::NAME);

@@ -1,5 +1,7 @@
 //! Turns typed closures and contracts into functions on bytes.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::Scope;
@@ -16,7 +18,7 @@ const NOT_RUN: &str = "a slot was read although its step has not run";
 pub(super) fn closure<S: Saga, T>(
     work: impl Fn(&Scope<'_, S>) -> Result<T, String> + Send + Sync + 'static,
 ) -> Closure<T> {
-    Box::new(move |facts| guard(|| work(&Scope::new(facts)?)))
+    Arc::new(move |facts| guard(|| work(&Scope::new(facts)?)))
 }
 
 pub(super) fn validate<T: Data>(what: &'static str, json: &[u8]) -> Result<(), String> {
@@ -78,14 +80,14 @@ fn convert<From: Rejection + RejectsAs<To>, To: Rejection>(json: &Bytes) -> Resu
 }
 
 pub(super) fn reply<C: Command>(step: StepId) -> Reader {
-    Box::new(move |facts| {
+    Arc::new(move |facts| {
         let reply = decode_replies::<C>(facts.state.progress(step))?.pop().ok_or(NOT_RUN)?;
         Ok(Box::new(reply))
     })
 }
 
 pub(super) fn replies<C: Command>(step: StepId) -> Reader {
-    Box::new(move |facts| Ok(Box::new(decode_replies::<C>(facts.state.progress(step))?)))
+    Arc::new(move |facts| Ok(Box::new(decode_replies::<C>(facts.state.progress(step))?)))
 }
 
 fn decode_replies<C: Command>(progress: &Progress) -> Result<Vec<C::Reply>, String> {
@@ -97,8 +99,8 @@ fn decode_replies<C: Command>(progress: &Progress) -> Result<Vec<C::Reply>, Stri
 }
 
 pub(super) fn signal<G: Data>(step: StepId) -> Reader {
-    Box::new(move |facts| match facts.state.progress(step) {
-        Progress::Heard(json) => Ok(Box::new(json::decode::<G>("a stored signal", json)?)),
+    Arc::new(move |facts| match facts.state.progress(step) {
+        Progress::Heard(it) => Ok(Box::new(json::decode::<G>("a stored signal", &it.body)?)),
         _ => Err(NOT_RUN.into()),
     })
 }

@@ -2,6 +2,7 @@ use std::any::Any;
 use std::cell::OnceCell;
 use std::marker::PhantomData;
 use std::ops::Index;
+use std::sync::Arc;
 
 use super::Steps;
 use crate::contract::Rejection;
@@ -98,7 +99,7 @@ impl<T: 'static> Conditional for Slot<T> {
     type Outside = Slot<Option<T>>;
 
     fn outside<S: Saga, P>(self, saga: &mut Steps<S, P>, when: StepId) -> Self::Outside {
-        let reader: Reader = Box::new(move |facts| {
+        let reader: Reader = Arc::new(move |facts| {
             if *facts.state.progress(when) != Progress::Decided(true) {
                 return Ok(Box::new(None::<T>));
             }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::calls::reply_limit;
 use super::{Machine, Refusal};
 use crate::graph::{Call, Role};
 use crate::id::CallKey;
@@ -51,7 +50,7 @@ impl Machine<'_> {
         let (fact, rejected) = match answer {
             Answer::Undone if undo => (Fact::Undone { step, item }, None),
             Answer::Replied(reply) if !undo => {
-                limits::check("the reply", reply.len(), "bytes", reply_limit(items))
+                limits::check("the reply", reply.len(), "bytes", self.graph.reply_limit(items))
                     .map_err(|error| error.to_string())?;
                 (call.check_reply)(reply)?;
                 (Fact::Replied { step, item, reply: reply.clone() }, None)
@@ -66,7 +65,7 @@ impl Machine<'_> {
         self.state.calls.remove(&key);
         self.record(fact);
         if let Some(rejection) = rejected {
-            self.roll_back(Cause::Rejected(rejection));
+            self.give_up(step, Cause::Rejected(rejection));
         }
         Ok(())
     }
@@ -80,13 +79,16 @@ impl Machine<'_> {
         let (bug, spent) = (fault.kind == FaultKind::Bug, open.spent >= call.retry.attempts);
 
         let dispensable = call.role == Role::Ordinary && !key.undo;
-        if dispensable && (self.is_rolling_back() || (spent && !bug)) {
+        if dispensable && (self.is_halting() || (spent && !bug)) {
             self.abandon(key);
             let step = call.name.to_string();
-            return self.roll_back(match fault.kind {
-                FaultKind::TimedOut => Cause::TimedOut { step: Some(step) },
-                _ => Cause::Failed { step, reason: fault.reason.clone() },
-            });
+            return self.give_up(
+                key.step,
+                match fault.kind {
+                    FaultKind::TimedOut => Cause::TimedOut { step: Some(step) },
+                    _ => Cause::Failed { step, reason: fault.reason.clone() },
+                },
+            );
         }
 
         if bug || spent {

@@ -2,7 +2,7 @@
 
 use super::Machine;
 use crate::id::{CallId, CallKey};
-use crate::limits;
+
 use crate::message::{Request, UndoBody};
 use crate::state::{OpenCall, Phase, Progress};
 
@@ -21,8 +21,9 @@ impl Machine<'_> {
         self.send(key, OpenCall { attempt: open.attempt.saturating_add(1), ..open });
     }
 
-    /// Sends again every attempt that is out.
+    /// Sends again every attempt that is out, and every event.
     pub(super) fn recover(&mut self) {
+        self.repeats = true;
         for (key, open) in self.open_calls() {
             // A saga that this input set going has only just asked.
             let just_sent = self.requests.iter().any(|request| request.call.key == key);
@@ -53,16 +54,11 @@ impl Machine<'_> {
             participant: call.participant.clone(),
             name: name.clone(),
             timeout: call.timeout,
-            reply_limit: reply_limit(items.commands.len()),
+            reply_limit: self.graph.reply_limit(items.commands.len()),
             body,
         });
         let phase = Phase::Awaiting(self.now + call.timeout);
         self.state.calls.insert(key, OpenCall { phase, ..open });
         self.state.touch();
     }
-}
-
-/// Each item's share of the room for its step's replies.
-pub(super) fn reply_limit(items: usize) -> usize {
-    limits::PAYLOAD.min(limits::FAN_OUT_BYTES / items.max(1))
 }

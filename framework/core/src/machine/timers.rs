@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Machine, can_roll_back};
+use super::{Actions, Machine, can_roll_back};
 use crate::graph::Graph;
 use crate::id::{CallKey, StepId};
-use crate::message::{Fault, Request};
+use crate::message::Fault;
 use crate::state::{Phase, State};
 use crate::{Cause, Timestamp};
 
@@ -24,18 +24,27 @@ pub enum Timer {
     Timeout(CallKey),
     /// It ends a rest with the next attempt.
     Rest(CallKey),
+    /// It has heard nothing for long, and asks the other parties to repeat themselves.
+    Reminder,
 }
 
 /// Every timer that is set, with the time at which it is due.
 pub fn timers(graph: &Graph, state: &State) -> impl Iterator<Item = (Timer, Timestamp)> {
     let deadline = deadline(graph, state).map(|due| (Timer::Deadline, due));
-    let waits = state.waits().filter(|_| can_roll_back(graph, state));
+    let waits = state.waits().filter(|_| graph.decides() && can_roll_back(graph, state));
+    let is_waiting = !state.has_ended() && state.calls.is_empty();
+    let reminder =
+        state.stage.reminder.filter(|_| is_waiting).map(|(_, due)| (Timer::Reminder, due));
     let calls = state.calls.iter().filter_map(|(&key, open)| match open.phase {
         Phase::Awaiting(due) => Some((Timer::Timeout(key), due)),
         Phase::Resting(due) => Some((Timer::Rest(key), due)),
         Phase::Parked => None,
     });
-    deadline.into_iter().chain(waits.map(|(step, due)| (Timer::Wait(step), due))).chain(calls)
+    deadline
+        .into_iter()
+        .chain(waits.map(|(step, due)| (Timer::Wait(step), due)))
+        .chain(calls)
+        .chain(reminder)
 }
 
 /// When the saga next needs an [`Input::Tick`](super::Input::Tick), if ever.
@@ -43,22 +52,24 @@ pub fn next_timer(graph: &Graph, state: &State) -> Option<Timestamp> {
     timers(graph, state).map(|(_, due)| due).min()
 }
 
-/// Fires `timer` alone, if it is set, whether or not it is due, and gives the requests to send.
+/// Fires `timer` alone, if it is set, whether or not it is due.
 ///
 /// With this a model checker can try timers in every order while its clock stands still.
-pub fn fire(graph: &Graph, state: &mut State, timer: Timer, now: Timestamp) -> Vec<Request> {
+pub fn fire(graph: &Graph, state: &mut State, timer: Timer, now: Timestamp) -> Actions {
     let is_set = timers(graph, state).any(|(set, _)| set == timer);
-    let mut machine = Machine { graph, state, now, requests: Vec::new() };
-    if is_set {
-        machine.expire(timer);
-        machine.advance();
-    }
-    machine.requests
+    Machine::run(graph, state, now, |machine| {
+        if is_set {
+            machine.expire(timer);
+        }
+        Ok(())
+    })
 }
 
 /// The saga's deadline, while it can still act on it.
 pub(super) fn deadline(graph: &Graph, state: &State) -> Option<Timestamp> {
-    let deadline = graph.deadline.filter(|_| can_roll_back(graph, state))?;
+    let deadline = graph
+        .deadline
+        .filter(|_| graph.decides() && state.has_started() && can_roll_back(graph, state))?;
     Some(state.started_at() + deadline)
 }
 
@@ -91,6 +102,7 @@ impl Machine<'_> {
                     self.set_back(key, call, &Fault::timed_out(call.timeout));
                 }
             }
+            Timer::Reminder => self.remind(),
             Timer::Rest(key) => {
                 if let Some(open) = self.state.calls.get(&key) {
                     self.attempt(key, open.clone());

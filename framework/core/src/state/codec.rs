@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Fact, OpenCall, State};
+use super::{Fact, OpenCall, Stage, State};
 use crate::id::{CallKey, RunId, SagaRef, StepId};
 use crate::{HistoryEntry, Timestamp, history};
 
@@ -24,6 +24,7 @@ struct Header<'a> {
     chunks: u32,
     calls: Cow<'a, BTreeMap<CallKey, OpenCall>>,
     stuck: Cow<'a, BTreeMap<StepId, String>>,
+    stage: Cow<'a, Stage>,
 }
 
 /// What one commit writes of a state.
@@ -86,6 +87,7 @@ impl State {
             chunks: self.chunks,
             calls: Cow::Borrowed(&self.calls),
             stuck: Cow::Borrowed(&self.stuck),
+            stage: Cow::Borrowed(&self.stage),
         };
         let mut head = Vec::with_capacity(64 + self.tail.len());
         put(&mut head, &(FORMAT, header));
@@ -112,7 +114,8 @@ impl Stored {
         let (header, tail) = self.split()?;
         let mut state = State::blank(self.saga.clone(), self.run, header.shape, header.started_at);
         for fact in self.journal(header.started_at, tail) {
-            state.fold(fact?.1).ok_or(StateError::Damaged("a fact is out of place"))?;
+            let (at, fact) = fact?;
+            state.fold(fact, at).ok_or(StateError::Damaged("a fact is out of place"))?;
         }
         for call in header.calls.keys() {
             let items = state.known.items(call.step, call.item);
@@ -120,6 +123,7 @@ impl Stored {
         }
         state.calls = header.calls.into_owned();
         state.stuck = header.stuck.into_owned();
+        state.stage = header.stage.into_owned();
         state.chunks = header.chunks;
         state.tail = tail.to_vec();
         state.size = tail.len() + self.chunks.iter().map(Bytes::len).sum::<usize>();

@@ -74,6 +74,19 @@ pub(crate) enum Fact {
     },
     Compensated,
     Noted(Note),
+    /// This is one party's view of a choreography.
+    Choreographed {
+        shape: u32,
+    },
+    /// A service stopped going forward, and asks the arbiter to roll back.
+    GaveUp {
+        step: StepId,
+        cause: Cause<Bytes>,
+    },
+    /// A watcher asks the arbiter to cancel, or the arbiter was asked to too late.
+    Cancelling {
+        reason: String,
+    },
 }
 
 /// A fact that changes nothing. A saga keeps only its first [`limits::NOTES`].
@@ -91,18 +104,27 @@ impl State {
             return;
         }
         self.append(&fact, now);
-        let fits = self.fold(fact);
+        let fits = self.fold(fact, now);
         debug_assert!(fits.is_some(), "the machine recorded a fact that cannot follow");
     }
 
     /// Applies `fact`, unless it cannot follow from the facts before it.
-    pub(super) fn fold(&mut self, fact: Fact) -> Option<()> {
+    pub(super) fn fold(&mut self, fact: Fact, at: Timestamp) -> Option<()> {
+        if self.known.cast.is_some() {
+            self.diary.push((at, fact.clone()));
+        }
         let known = &mut self.known;
         match fact {
             Fact::Started { input } => known.input = input,
             Fact::Began { step, commands, .. } => {
                 let replies = vec![None; commands.len()];
-                let items = Items { commands, replies, replied: 0, owed: BTreeSet::new() };
+                let items = Items {
+                    commands,
+                    replies,
+                    replied: 0,
+                    owed: BTreeSet::new(),
+                    has_undone: false,
+                };
                 known.set(step, Progress::Calling(items));
             }
             Fact::Replied { step, item, reply } => {
@@ -113,7 +135,11 @@ impl State {
             }
             Fact::Rejected { step, item, .. } => _ = known.items(step, item)?,
             Fact::Abandoned { step, item } => _ = known.items(step, item)?.owed.insert(item),
-            Fact::Undone { step, item } => _ = known.items(step, item)?.owed.remove(&item),
+            Fact::Undone { step, item } => {
+                let items = known.items(step, item)?;
+                items.owed.remove(&item);
+                items.has_undone = true;
+            }
             Fact::Checked { step, passed: verdict, .. }
             | Fact::Branched { step, taken: verdict } => {
                 known.set(step, Progress::Decided(verdict));
@@ -127,12 +153,20 @@ impl State {
             Fact::Heard { step, index } => {
                 known.early.get(index as usize)?;
                 let signal = known.early.remove(index as usize);
-                known.set(step, Progress::Heard(signal.body));
+                known.set(step, Progress::Heard(signal));
             }
-            Fact::RollingBack(cause) => known.cause = Some(cause),
+            Fact::RollingBack(cause) => {
+                let steps = (0..=StepId::MAX).zip(&known.steps).filter(|_| known.cast.is_some());
+                let begun =
+                    steps.filter(|(_, it)| !matches!(it, Progress::Idle | Progress::Waiting(_)));
+                (known.begun, known.cause) = (begun.map(|(step, _)| step).collect(), Some(cause));
+            }
             Fact::Completed { output } => known.end = Some(End::Completed(output)),
             Fact::Compensated => known.end = Some(known.cause.as_ref().map(|_| End::Compensated)?),
             Fact::Noted(_) => self.notes += 1,
+            Fact::Choreographed { shape } => known.cast = Some(shape),
+            Fact::GaveUp { step, cause } => known.gave_up = Some((step, cause)),
+            Fact::Cancelling { reason } => known.cancelling = Some(reason),
         }
         Some(())
     }

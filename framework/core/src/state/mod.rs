@@ -4,6 +4,7 @@
 
 mod codec;
 mod journal;
+mod stage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
@@ -14,6 +15,7 @@ use uuid::Uuid;
 
 pub use self::codec::{Chunk, Saved, StateError, Stored};
 pub(crate) use self::journal::{Fact, Note};
+pub(crate) use self::stage::{Stage, Trouble};
 use crate::contract::Rejection;
 use crate::graph::{Graph, Kind, Role};
 use crate::id::{CallKey, RunId, SagaRef, StepId};
@@ -35,6 +37,9 @@ pub struct State {
     pub(crate) calls: BTreeMap<CallKey, OpenCall>,
     /// Steps whose closure failed, with the reason.
     pub(crate) stuck: BTreeMap<StepId, String>,
+    pub(crate) stage: Stage,
+    /// In a choreography, the journal's facts as they are, from which events are made.
+    pub(crate) diary: Vec<(Timestamp, Fact)>,
     /// How many chunks of the journal are stored apart from the head.
     chunks: u32,
     /// The encoded journal since the last chunk.
@@ -59,6 +64,14 @@ pub(crate) struct Known {
     /// Set once the saga rolls back.
     cause: Option<Cause<Bytes>>,
     end: Option<End>,
+    /// In a choreography, the shape that the parties share.
+    cast: Option<u32>,
+    /// The step on which this service gave up, before it heard from the arbiter, and why.
+    pub(crate) gave_up: Option<(StepId, Cause<Bytes>)>,
+    /// In a choreography, the steps that had begun when the saga turned round, but for open waits.
+    pub(crate) begun: Vec<StepId>,
+    /// Why this watcher has asked to cancel, or why this arbiter was asked to too late.
+    pub(crate) cancelling: Option<String>,
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -76,10 +89,19 @@ pub(crate) enum Progress {
     Calling(Items),
     /// A wait, until this time.
     Waiting(Timestamp),
-    Heard(Bytes),
+    Heard(SentSignal),
 }
 
 impl Progress {
+    pub(crate) fn is_complete(&self) -> bool {
+        matches!(self, Self::Calling(items) if items.is_complete())
+    }
+
+    /// Whether it had something to undo, and no longer has.
+    pub(crate) fn is_undone(&self) -> bool {
+        matches!(self, Self::Calling(items) if items.has_undone && items.owed.is_empty())
+    }
+
     fn suits(&self, kind: &Kind) -> bool {
         match (self, kind) {
             (Self::Decided(_), Kind::Call(call)) => call.role == Role::OnRollback,
@@ -101,6 +123,13 @@ pub(crate) struct Items {
     pub(crate) replied: usize,
     /// Those that took effect, or may have, and are not undone.
     pub(crate) owed: BTreeSet<u32>,
+    has_undone: bool,
+}
+
+impl Items {
+    pub(crate) fn is_complete(&self) -> bool {
+        self.replied == self.commands.len()
+    }
 }
 
 #[derive(Clone, Debug, Hash, Serialize, Deserialize)]
@@ -134,6 +163,8 @@ impl State {
             known: Known::default(),
             calls: BTreeMap::new(),
             stuck: BTreeMap::new(),
+            stage: Stage::default(),
+            diary: Vec::new(),
             chunks: 0,
             tail: Vec::new(),
             size: 0,
@@ -162,11 +193,12 @@ impl State {
         &self.known.input
     }
 
-    /// Whether it started on steps laid out as those of `graph` are, and records only what they
-    /// can do. A damaged state may decode and yet not fit.
+    /// Whether it started on steps laid out as those of `graph` are, in the same mode, and records
+    /// only what they can do. A damaged state may decode and yet not fit.
     pub fn fits(&self, graph: &Graph) -> bool {
         let mut steps = self.known.steps.iter().zip(&graph.steps);
         self.shape == graph.shape
+            && (!self.has_moved() || self.known.cast == graph.cast.as_ref().map(|it| it.shape))
             && self.known.steps.len() <= graph.steps.len()
             && steps.all(|(progress, step)| progress.suits(&step.kind))
     }
@@ -178,13 +210,14 @@ impl State {
 
     /// About how many bytes of memory it takes.
     pub fn weight(&self) -> usize {
-        1024 + 2 * self.size
+        1024 + 2 * self.size + size_of_val(&*self.diary)
     }
 
     /// Where it stands.
     pub fn status(&self) -> Status {
         let troubles = self.calls.values().filter_map(|call| call.trouble.as_ref());
-        match (&self.known.end, self.stuck.values().chain(troubles).next()) {
+        let elsewhere = self.stage.troubles.values().filter_map(|trouble| trouble.reason.as_ref());
+        match (&self.known.end, self.stuck.values().chain(troubles).chain(elsewhere).next()) {
             (Some(End::Completed(_)), _) => Status::Completed,
             (Some(End::Compensated), _) => Status::Compensated,
             (None, Some(reason)) => Status::Stalled { reason: reason.clone() },
@@ -203,7 +236,7 @@ impl State {
 
     /// Feeds `hasher` all that decides what the saga does next, which its history does not.
     pub fn hash_future(&self, hasher: &mut impl Hasher) {
-        (&self.known, &self.calls, &self.stuck).hash(hasher);
+        (&self.known, &self.calls, &self.stuck, &self.stage).hash(hasher);
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -211,7 +244,22 @@ impl State {
     }
 
     pub(crate) fn has_moved(&self) -> bool {
-        !self.known.steps.is_empty() || !self.stuck.is_empty()
+        let Known { steps, end, cast, .. } = &self.known;
+        !steps.is_empty() || !self.stuck.is_empty() || end.is_some() || cast.is_some()
+    }
+
+    /// A service can hear of a saga before it hears of its start.
+    pub(crate) fn has_started(&self) -> bool {
+        !self.known.input.is_empty()
+    }
+
+    /// In a choreography, how many facts there are that are more than notes.
+    pub(crate) fn headway(&self) -> usize {
+        self.diary.len().saturating_sub(self.notes)
+    }
+
+    pub(crate) fn output(&self) -> Option<&Bytes> {
+        if let Some(End::Completed(output)) = &self.known.end { Some(output) } else { None }
     }
 
     pub(crate) fn cause(&self) -> Option<&Cause<Bytes>> {

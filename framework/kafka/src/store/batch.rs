@@ -1,4 +1,4 @@
-//! One Kafka transaction: state, requests and the reply topic's offset.
+//! One Kafka transaction: state, messages and the reply topic's offset.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ use crate::topics::Topic;
 #[derive(Default)]
 pub(super) struct Batch {
     pub(super) state: Vec<Record>,
-    pub(super) requests: Vec<(Topic, Record)>,
+    pub(super) messages: Vec<(Topic, Record)>,
     /// The offsets of the records whose effects these are.
     pub(super) finished: BTreeSet<i64>,
     /// Those of them that are client calls, and were refused.
@@ -29,7 +29,7 @@ impl Batch {
     /// A command topic that is missing or wrong is refused before the transaction begins, so that
     /// only the sagas with commands for it wait.
     pub(super) async fn check_topics(&self, shelf: &Shelf) -> Result<(), PortError> {
-        for topic in self.requests.iter().map(|(topic, _)| topic).collect::<HashSet<_>>() {
+        for topic in self.messages.iter().map(|(topic, _)| topic).collect::<HashSet<_>>() {
             shelf.cluster.layout(topic).await?;
         }
         Ok(())
@@ -49,8 +49,8 @@ impl Batch {
 
         producer.call(|producer| producer.begin_transaction()).await.map_err(outage)?;
         let state = self.state.iter().map(|record| (record, &shelf.state, Some(claim.partition)));
-        let requests = self.requests.iter().map(|(topic, record)| (record, topic, None));
-        let deliveries = state.chain(requests);
+        let messages = self.messages.iter().map(|(topic, record)| (record, topic, None));
+        let deliveries = state.chain(messages);
         let deliveries =
             deliveries.map(|(record, topic, part)| deliver(producer, record, &topic.name, part));
         let written = try_join_all(deliveries.collect::<Vec<_>>()).await?;

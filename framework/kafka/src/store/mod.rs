@@ -16,9 +16,7 @@ mod shelf;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
 
-use amends_core::Timestamp;
 use amends_runtime::port::{Namespace, PortError, Provision};
 use amends_runtime::{Patience, SetupError, lock};
 use tokio::sync::OnceCell;
@@ -26,8 +24,8 @@ use tokio::sync::OnceCell;
 use self::asks::Asks;
 use self::copy::LocalCopy;
 use self::shelf::Shelf;
-use crate::Kafka;
 use crate::settings::Settings;
+use crate::{Kafka, now};
 
 /// The store, which is also the only transport that it works with.
 pub struct KafkaStore {
@@ -67,9 +65,4 @@ impl KafkaStore {
         let cell = lock(&self.shelves).entry(saga.to_owned()).or_default().clone();
         cell.get_or_try_init(|| Shelf::open(saga, self)).await.cloned()
     }
-}
-
-/// Kafka has no clock to ask, so each replica goes by its own.
-fn now() -> Timestamp {
-    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

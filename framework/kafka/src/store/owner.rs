@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use amends_core::Timestamp;
 use amends_core::id::SagaId;
-use amends_core::message::Message;
+
 use amends_runtime::Patience;
 use amends_runtime::port::{Origin, Outage, PortError, Ruling, Write};
 use rdkafka::error::KafkaError;
@@ -165,11 +165,10 @@ impl Owner {
             batch
                 .state
                 .extend(write.into_iter().flat_map(|write| entry::written(write, chunks, now)));
-            for request in ruling.iter().flat_map(|ruling| &ruling.requests) {
-                let message = Message::Request(request.clone());
-                batch.requests.push((
+            for message in ruling.iter().flat_map(|ruling| &ruling.messages) {
+                batch.messages.push((
                     Topic::of(&shelf.cluster.namespace, &message.address()),
-                    Record::of(&message),
+                    Record::of(message),
                 ));
             }
             for (origin, verdict) in ruling.iter().flat_map(|ruling| &ruling.heard) {
@@ -201,7 +200,7 @@ impl Owner {
         let producer = seat.producer.take().ok_or_else(|| outage(KafkaError::Canceled))?;
         let position = self.claim.position(&batch.finished);
         if let Err(error) = batch.commit(&producer, shelf, &self.claim, position).await {
-            batch.requests.iter().for_each(|(topic, _)| shelf.cluster.doubt(topic));
+            batch.messages.iter().for_each(|(topic, _)| shelf.cluster.doubt(topic));
             seat.vacancy = Some(shelf.cluster.health.outage());
             seat.not_before = Instant::now() + WAIT_AFTER_FAILURE;
             return Err(error);

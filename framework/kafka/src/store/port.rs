@@ -8,8 +8,8 @@ use amends_core::id::{DefinitionId, SagaId, SagaRef};
 use amends_core::message::{Address, Message, Notice};
 use amends_runtime::lock;
 use amends_runtime::port::{
-    Backlog, Commit, Confirm, DeadLetter, Miss, OutboxRow, Owners, PortError, Record, Store,
-    Subscription, Summary, Transport, Verdict,
+    Backlog, Choice, Commit, Confirm, DeadLetter, Miss, OutboxRow, Owners, PortError, Record,
+    Store, Subscription, Summary, Transport, Verdict,
 };
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -107,13 +107,18 @@ impl Store for KafkaStore {
 
     async fn bury(&self, letter: &DeadLetter) -> Result<(), PortError> {
         let record = codec::Record::of_envelope(letter.envelope.clone());
-        let record = record.mark_dead(&letter.destination, "", &letter.reason);
+        let record = record.mark_dead(&letter.destination, "", &letter.reason, letter.attempts);
         let cluster = &self.kafka.cluster;
         cluster.send(Topic::dead_letters(&cluster.namespace), None, record).await.map(drop)
     }
 
     async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError> {
         self.kafka.dead_letters(most).await
+    }
+
+    async fn exhume(&self, letter: &DeadLetter) -> Result<(), PortError> {
+        let what = &letter.destination;
+        Err(PortError::Refused(format!("the dead letter for {what} is Kafka's to redrive")))
     }
 
     async fn close(&self) {
@@ -145,6 +150,10 @@ impl Owners for KafkaStore {
 
 #[async_trait]
 impl Transport for KafkaStore {
+    fn carrier(&self) -> &'static str {
+        self.kafka.carrier()
+    }
+
     /// A command that its topic refused would fail the whole transaction, so none may be too large.
     async fn prepare(&self, address: &Address) -> Result<(), PortError> {
         let topic = self.kafka.topic(address);
@@ -166,9 +175,10 @@ impl Transport for KafkaStore {
     }
 
     async fn backlog(&self, address: &Address) -> Result<Option<Backlog>, PortError> {
-        // With this store, every group has the name of its topic.
+        let Address::Orchestrator(_) = address else { return self.kafka.backlog(address).await };
+        // With this store, the group has the name of its topic.
         let topic = self.kafka.topic(address);
-        self.kafka.backlog_of(topic.clone(), topic.name).await
+        self.kafka.backlog_of(topic.clone(), topic.name).await.map(Some)
     }
 
     fn healthy_since(&self) -> Option<Instant> {
@@ -177,6 +187,10 @@ impl Transport for KafkaStore {
 
     async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError> {
         self.kafka.dead_letters(most).await
+    }
+
+    async fn redrive(&self, choice: Choice<'_>) -> Result<usize, PortError> {
+        self.kafka.redrive(choice).await
     }
 
     async fn close(&self) {

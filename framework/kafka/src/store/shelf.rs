@@ -20,6 +20,7 @@ use crate::client::{Client, PATIENCE, outage};
 use crate::cluster::Cluster;
 use crate::codec;
 use crate::consumer::{Consumer, Member, Subscriber};
+use crate::reader::Reader;
 use crate::topics::{RECORD_BYTES, Topic};
 
 /// The most records of the reply topic that are in hand.
@@ -174,7 +175,7 @@ async fn identify(
     partitions: i32,
 ) -> Result<String, PortError> {
     loop {
-        let Some(first) = cluster.read(state, 0, 1).await?.pop() else {
+        let Some((_, first)) = Reader::open(cluster, state, 0)?.next().await? else {
             cluster.send(state.clone(), Some(0), entry::origin(partitions)).await?;
             continue;
         };

@@ -4,22 +4,23 @@
 //! commands would wait until they timed out, and their resends would lengthen the queue. Only the
 //! broker can tell its length, because any replica may hear the response to a command.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use amends_core::choreography::Part;
 use amends_core::graph::Graph;
 use amends_core::id::DefinitionId;
-use amends_core::message::Address;
+use amends_core::message::{Address, Message};
 use futures_util::future::join_all;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use super::Core;
-use crate::Patience;
 use crate::port::{Backlog, PortError, Transport};
+use crate::{Patience, Routes};
 
 /// How many messages may wait for subscribers who are there. It is enough to keep them busy.
 const SERVED: usize = 1024;
@@ -59,7 +60,7 @@ impl Admission {
     pub(super) fn new(graphs: &[Graph]) -> Self {
         let gate =
             || Gate { room: Semaphore::new(SERVED), through: 0.into(), wanted: Notify::new() };
-        let participants = graphs.iter().flat_map(participants);
+        let participants = graphs.iter().flat_map(Graph::participants);
         Self {
             gates: graphs.iter().map(|graph| (graph.id().clone(), gate())).collect(),
             unconfirmed: participants.map(|name| (name, 0.into())).collect(),
@@ -74,14 +75,24 @@ impl Admission {
         Some(Pass(gate))
     }
 
-    /// Notes that a request is on its way to `participant`.
-    pub(super) fn sending(&self, participant: &str) {
-        self.unconfirmed.get(participant).map(|count| count.fetch_add(1, SeqCst));
+    /// Notes that a message is on its way.
+    pub(super) fn sending(&self, message: &Message) {
+        self.counter(message).map(|count| count.fetch_add(1, SeqCst));
     }
 
     /// Notes that it no longer is.
-    pub(super) fn sent(&self, participant: &str) {
-        self.unconfirmed.get(participant).map(|count| count.fetch_sub(1, SeqCst));
+    pub(super) fn sent(&self, message: &Message) {
+        self.counter(message).map(|count| count.fetch_sub(1, SeqCst));
+    }
+
+    fn counter(&self, message: &Message) -> Option<&AtomicUsize> {
+        let Message::Request(request) = message else { return None };
+        self.unconfirmed.get(&request.participant)
+    }
+
+    /// Whether the in-process handlers of `participant` have enough to do.
+    pub(super) fn is_behind(&self, participant: &str) -> bool {
+        self.unconfirmed.get(participant).is_some_and(|count| count.load(SeqCst) > SERVED)
     }
 
     pub(super) fn close(&self) {
@@ -89,8 +100,20 @@ impl Admission {
     }
 }
 
-fn participants(graph: &Graph) -> BTreeSet<Arc<str>> {
-    graph.calls().map(|(_, call)| call.participant.clone()).collect()
+/// The queues in which the sagas that start on `graph` wait for other services.
+pub(super) fn destinations<'a>(
+    graph: &Graph,
+    routes: &'a Routes,
+) -> Vec<(&'a dyn Transport, Address)> {
+    let destination = |name: Arc<str>| match graph.part() {
+        None => Some((&**routes.to(&name), Address::Participant(name))),
+        Some(Part::Starter) => {
+            let interest = graph.view(Part::Service(name)).ok()?.interest()?;
+            Some((&**routes.of_family(graph.id().saga()), Address::Subscriber(interest.into())))
+        }
+        Some(_) => None,
+    };
+    graph.participants().into_iter().filter_map(destination).collect()
 }
 
 /// Keeps the gate of `definition`. It looks at the queues only while starts come or wait.
@@ -141,20 +164,27 @@ struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     fn all(core: &'a Core, definition: &DefinitionId) -> Vec<Self> {
-        let queue = |transport: &'a Arc<dyn Transport>, address, counter| Self {
-            transport: &**transport,
+        let (graph, routes) = (&core.graphs[definition], &*core.routes);
+        let own: Vec<_> = match graph.interest() {
+            Some(it) => {
+                vec![(&**routes.of_family(definition.saga()), Address::Subscriber(it.into()))]
+            }
+            None => {
+                let address = || Address::Orchestrator(definition.clone());
+                routes.for_commands().into_iter().map(|way| (&**way, address())).collect()
+            }
+        };
+        let queue = |(transport, address)| Self {
+            transport,
+            counter: match &address {
+                Address::Participant(name) => core.admission.unconfirmed.get(name),
+                _ => None,
+            },
             address,
-            counter,
             unconfirmed: 0,
             backlog: Some(Backlog { waiting: 0, is_served: true }),
         };
-        let commands = participants(&core.graphs[definition]).into_iter().map(|name| {
-            let counter = core.admission.unconfirmed.get(&name);
-            queue(core.routes.to(&name), Address::Participant(name), counter)
-        });
-        let responses =
-            |transport| queue(transport, Address::Orchestrator(definition.clone()), None);
-        commands.chain(core.routes.all().iter().map(responses)).collect()
+        destinations(graph, routes).into_iter().chain(own).map(queue).collect()
     }
 
     fn count_unconfirmed(&mut self) {

@@ -8,14 +8,15 @@ use amends_core::id::RunId;
 use tokio::time::Instant;
 
 use super::Core;
-use crate::{Patience, Routes, lock};
+use crate::port::Transport;
+use crate::{Patience, lock};
 
 const READ_EVERY: Duration = Duration::from_millis(500);
 /// A longer gap between readings means that the store, or this process, stood still.
 const LONGEST_GAP: Duration = Duration::from_secs(3);
 
 /// The store's clock, carried forward between readings by this machine's monotonic one.
-pub(crate) struct Clock(Mutex<Reading>);
+pub(crate) struct Clock(Mutex<Reading>, Vec<Arc<dyn Transport>>);
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -26,9 +27,10 @@ struct Reading {
 }
 
 impl Clock {
-    pub(super) fn new(time: Timestamp) -> Self {
+    /// `transports` are those that bring what a timer may be waiting for.
+    pub(super) fn new(time: Timestamp, transports: Vec<Arc<dyn Transport>>) -> Self {
         let now = Instant::now();
-        Self(Mutex::new(Reading { time, taken: now, disturbed: now }))
+        Self(Mutex::new(Reading { time, taken: now, disturbed: now }), transports)
     }
 
     pub(super) fn now(&self) -> Timestamp {
@@ -51,17 +53,17 @@ impl Clock {
         disturbed <= taken && taken.elapsed() <= LONGEST_GAP
     }
 
-    /// How long this process, its store and all its transports have been well.
-    pub(super) fn calm_for(&self, routes: &Routes) -> Duration {
+    /// How long this process, its store and those transports have been well.
+    pub(super) fn calm_for(&self) -> Duration {
         let reading = *lock(&self.0);
         let store = (reading.taken.elapsed() <= LONGEST_GAP).then_some(reading.disturbed);
-        let parts = routes.all().iter().map(|transport| transport.healthy_since()).chain([store]);
+        let parts = self.1.iter().map(|transport| transport.healthy_since()).chain([store]);
         let calm = parts.map(|since| since.map_or(Duration::ZERO, |since| since.elapsed()));
         calm.min().unwrap_or_default()
     }
 
-    pub(super) fn calm_since(&self, routes: &Routes) -> Timestamp {
-        Timestamp(self.now().0 - self.calm_for(routes).as_millis() as i64)
+    pub(super) fn calm_since(&self) -> Timestamp {
+        Timestamp(self.now().0 - self.calm_for().as_millis() as i64)
     }
 
     /// Takes a reading that the store gave some time after `asked`.

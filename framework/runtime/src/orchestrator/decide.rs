@@ -7,7 +7,7 @@ use amends_core::graph::Graph;
 use amends_core::guard::guard;
 use amends_core::id::{DefinitionId, RunId};
 use amends_core::machine::{self, Input};
-use amends_core::message::Request;
+use amends_core::message::Message;
 use amends_core::state::{Saved, State};
 use amends_core::{Status, Timestamp, limits};
 
@@ -44,7 +44,7 @@ pub(super) struct Decision {
     /// One for each job.
     pub(super) verdicts: Vec<Verdict>,
     pub(super) write: Option<Write>,
-    pub(super) requests: Vec<Request>,
+    pub(super) messages: Vec<Message>,
     pub(super) known: Option<Known>,
 }
 
@@ -78,8 +78,8 @@ fn open(graphs: &Graphs, record: &Record) -> Result<Known, String> {
     if !record.status.has_ended() && graphs.get(definition).is_some_and(|graph| !state.fits(graph))
     {
         return Err(format!(
-            "it started on other steps than {definition} has here; \
-             restore them, and give the new steps a new version"
+            "it started on other steps than {definition} has here, or in the other mode; \
+             restore them, and give the change a new version"
         ));
     }
     Ok(Known { state, revision: record.revision, wake_at: record.wake_at })
@@ -127,8 +127,8 @@ fn shelve(record: Record, jobs: &[Job], hindrance: Hindrance, now: Timestamp) ->
 
 fn run(graphs: &Graphs, mut known: Option<Known>, jobs: &[Job], now: Timestamp) -> Decision {
     let was_stalled = known.as_ref().is_some_and(|known| known.state.status().reason().is_some());
-    let mut requests = Vec::new();
-    let verdicts = jobs.iter().map(|job| apply(graphs, &mut known, &job.task, now, &mut requests));
+    let mut messages = Vec::new();
+    let verdicts = jobs.iter().map(|job| apply(graphs, &mut known, &job.task, now, &mut messages));
     let verdicts = verdicts.collect();
     // A tick or a resume is written even if it changes nothing, to put the row's wake-up time
     // and status right.
@@ -143,7 +143,7 @@ fn run(graphs: &Graphs, mut known: Option<Known>, jobs: &[Job], now: Timestamp) 
     {
         tracing::warn!(%saga, reason, "a saga has stalled");
     }
-    Decision { verdicts, write, requests, known }
+    Decision { verdicts, write, messages, known }
 }
 
 fn apply(
@@ -151,7 +151,7 @@ fn apply(
     known: &mut Option<Known>,
     task: &Task,
     now: Timestamp,
-    requests: &mut Vec<Request>,
+    messages: &mut Vec<Message>,
 ) -> Verdict {
     let graph = |definition: &DefinitionId| {
         graphs.get(definition).ok_or_else(|| Miss::Unrunnable(not_here(definition)))
@@ -161,13 +161,18 @@ fn apply(
             machine::create(graph(&saga.definition)?, saga.clone(), *run, input.clone(), now);
         *known = Some(Known { state: state.map_err(Miss::Refused)?, revision: 0, wake_at: None });
     }
+    if let (None, Task::Hear { saga, news }) = (&known, task) {
+        let state = machine::join(graph(&saga.definition)?, saga.clone(), news);
+        *known = state.map(|state| Known { state, revision: 0, wake_at: None });
+    }
     let state = &mut known.as_mut().ok_or(Miss::NotFound)?.state;
     let input = match task {
         Task::Start { input, .. } => &Input::Start(input.clone()),
+        Task::Hear { news, .. } => &Input::News(news.clone()),
         Task::Apply(input) => input,
     };
-    let actions = machine::step(graph(&state.saga().definition)?, state, input, now);
-    requests.extend(actions.requests);
+    let mut actions = machine::step(graph(&state.saga().definition)?, state, input, now);
+    messages.extend(actions.messages());
     actions.verdict.map(|()| state.run()).map_err(Miss::Refused)
 }
 

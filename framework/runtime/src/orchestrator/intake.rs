@@ -3,58 +3,125 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use amends_core::message::{Message, Notice};
+use amends_core::choreography::{Heard, Part};
+use amends_core::graph::Graph;
+use amends_core::id::{DefinitionId, SagaRef};
+use amends_core::machine::Input;
+use amends_core::message::{Address, Message};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::Instant;
 
 use super::Core;
-use crate::port::{Delivery, Miss, Subscription};
-use crate::{Crew, Patience};
+use super::mailbox::Task;
+use crate::port::{Delivery, Miss, PortError, Subscription};
+use crate::{Crew, Patience, Routes};
 
 /// The most messages of one subscription that are in hand.
-pub(super) const PREFETCH: u16 = 2000;
+const PREFETCH: u16 = 2000;
 /// How long a signal waits for its saga, whose start another replica may have in hand.
 const SIGNAL_WAITS: Duration = Duration::from_secs(30);
+/// How soon a service whose handlers are behind looks whether they still are.
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
 
-pub(super) async fn run(core: Arc<Core>, mut subscription: Subscription, crew: Crew) {
-    // Futures are first polled in the order of their pushing, so ticks stay behind responses.
-    let mut in_hand = FuturesUnordered::new();
-    let mut stopping = std::pin::pin!(crew.stopping());
-    loop {
-        let room = in_hand.len() < usize::from(PREFETCH);
-        tokio::select! {
-            biased;
-            Some(delivery) = subscription.recv(), if room => in_hand.push(take(&core, delivery, &crew)),
-            Some(()) = in_hand.next() => {}
-            () = &mut stopping => break,
-        }
-    }
-    drop(subscription);
-    while in_hand.next().await.is_some() {}
+/// One subscription of one definition.
+pub(super) struct Intake {
+    subscription: Subscription,
+    definition: DefinitionId,
+    /// The participant whose handlers get more to do from what comes here, in a choreography.
+    feeds: Option<Arc<str>>,
 }
 
-async fn take(core: &Core, Delivery { message, receipt, origin }: Delivery, crew: &Crew) {
-    let Message::Notice(saga, notice) = message else {
-        return receipt.dead_letter("a command was sent to an orchestrator");
+/// Subscribes to all that `graph` has to hear, and makes sure that what it sends is kept.
+pub(super) async fn open(graph: &Graph, routes: &Routes) -> Result<Vec<Intake>, PortError> {
+    let events = routes.of_family(graph.id().saga());
+    if graph.announces() {
+        events.prepare(&Address::Events(graph.id().saga().into())).await?;
+    }
+    for (transport, address) in super::admission::destinations(graph, routes) {
+        transport.prepare(&address).await?;
+    }
+    let (answerers, service) = match graph.part() {
+        None | Some(Part::Starter) => (routes.for_commands(), None),
+        Some(Part::Service(name)) => (vec![routes.own()], Some(name.clone())),
+        Some(Part::Observer(_)) => (Vec::new(), None),
     };
-    let submit = || core.submit(saga.id, core.task(&saga, notice.clone()), origin.clone());
-    let mut verdict = submit().await;
+    let answers =
+        answerers.into_iter().map(|way| (way, Address::Orchestrator(graph.id().clone()), None));
+    let news = graph.interest().map(|it| (events, Address::Subscriber(it.into()), service));
+    let mut intakes = Vec::new();
+    for (transport, address, feeds) in answers.chain(news).collect::<Vec<_>>() {
+        let subscription = transport.subscribe(&address, PREFETCH).await?;
+        intakes.push(Intake { subscription, definition: graph.id().clone(), feeds });
+    }
+    Ok(intakes)
+}
+
+impl Intake {
+    /// A service leaves events in its queue while its handlers are behind, which slows the starts.
+    pub(super) async fn run(self, core: Arc<Core>, crew: Crew) {
+        let (mut subscription, graph) = (self.subscription, &core.graphs[&self.definition]);
+        // Futures are first polled in the order of their pushing, so ticks stay behind responses.
+        let mut in_hand = FuturesUnordered::new();
+        let mut stopping = std::pin::pin!(crew.stopping());
+        loop {
+            let is_behind = self.feeds.as_ref().is_some_and(|name| core.admission.is_behind(name));
+            let room = in_hand.len() < usize::from(PREFETCH) && !is_behind;
+            tokio::select! {
+                biased;
+                Some(delivery) = subscription.recv(), if room => in_hand.push(take(&core, graph, delivery, &crew)),
+                Some(()) = in_hand.next() => {}
+                () = &mut stopping => break,
+                () = async { tokio::time::sleep(LOOK_AGAIN).await }, if is_behind => {}
+            }
+        }
+        drop(subscription);
+        while in_hand.next().await.is_some() {}
+    }
+}
+
+/// What `message` asks of which saga, unless it is nothing to this definition.
+fn read(core: &Core, graph: &Graph, message: Message) -> Result<Option<(SagaRef, Task)>, String> {
+    let (saga, heard) = match message {
+        Message::Request(_) => return Err("a command was sent to an orchestrator".into()),
+        Message::Notice(saga, notice) => (saga, Heard::Notice(notice)),
+        Message::Event(event) => match graph.read(&event)? {
+            Some(read) => read,
+            None => return Ok(None),
+        },
+    };
+    let task = match heard {
+        Heard::Notice(notice) => core.task(&saga, notice),
+        Heard::News(news) => Task::Hear { saga: saga.clone(), news },
+    };
+    Ok(Some((saga, task)))
+}
+
+async fn take(core: &Core, graph: &Graph, delivery: Delivery, crew: &Crew) {
+    let Delivery { message, receipt, origin, .. } = delivery;
+    let (saga, task) = match read(core, graph, message) {
+        Ok(Some(read)) => read,
+        Ok(None) => return receipt.acknowledge(),
+        Err(reason) => return receipt.dead_letter(&reason),
+    };
     // A caller who waits for the verdict is told of a refusal, and needs no dead letter.
     let is_asked = origin.as_ref().is_some_and(|origin| origin.is_asked());
-    if !is_asked && matches!((&notice, &verdict), (Notice::Signal(_), Err(Miss::NotFound))) {
+    let is_tick = matches!(task, Task::Apply(Input::Tick { .. }));
+    let signal = (!is_asked && matches!(task, Task::Apply(Input::Signal(_)))).then(|| task.clone());
+    let mut verdict = core.submit(saga.id, task, origin.clone()).await;
+    if let (Some(signal), Err(Miss::NotFound)) = (signal, &verdict) {
         let (since, mut pauses) = (Instant::now(), Patience::pauses());
         // Time in which the start could not have got through does not count.
-        let waited = || since.elapsed().min(core.clock.calm_for(&core.routes));
+        let waited = || since.elapsed().min(core.clock.calm_for());
         while matches!(verdict, Err(Miss::NotFound)) && waited() < SIGNAL_WAITS {
             let Some(()) = crew.unless_stopping(pauses.take()).await else { return };
-            verdict = submit().await;
+            verdict = core.submit(saga.id, signal.clone(), origin.clone()).await;
         }
     }
     match (verdict, origin) {
         (Err(Miss::Dropped), _) => {}
         (Ok(_), _) => receipt.acknowledge(),
-        _ if is_asked || matches!(notice, Notice::Tick { .. }) => receipt.acknowledge(),
+        _ if is_asked || is_tick => receipt.acknowledge(),
         (Err(Miss::Unrunnable(reason)), Some(origin))
             if !core.graphs.contains_key(&saga.definition) =>
         {

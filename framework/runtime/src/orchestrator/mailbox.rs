@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use amends_core::choreography::News;
 use amends_core::id::{RunId, SagaId, SagaRef};
 use amends_core::machine::Input;
 use amends_core::message::Answer;
@@ -21,8 +22,10 @@ const MOST_BYTES: usize = 16 << 20;
 const SET_ASIDE: Duration = Duration::from_millis(500);
 
 /// What a lane is asked to do to a saga.
+#[derive(Clone)]
 pub(super) enum Task {
     Start { saga: SagaRef, run: RunId, input: Bytes },
+    Hear { saga: SagaRef, news: Box<News> },
     Apply(Input),
 }
 
@@ -35,6 +38,24 @@ pub(super) struct Job {
 impl Job {
     fn is_wanted(&self) -> bool {
         !self.done.is_closed() && self.origin.as_ref().is_none_or(|origin| !origin.is_withdrawn())
+    }
+}
+
+/// Verdicts, which are given when this is dropped.
+pub(super) struct Answers(Vec<Job>, Vec<Verdict>);
+
+impl Answers {
+    pub(super) fn new(work: Work, verdicts: Vec<Verdict>) -> Self {
+        Self(work.jobs, verdicts)
+    }
+}
+
+impl Drop for Answers {
+    fn drop(&mut self) {
+        self.0
+            .drain(..)
+            .zip(self.1.drain(..))
+            .for_each(|(job, verdict)| _ = job.done.send(verdict));
     }
 }
 
@@ -53,6 +74,7 @@ impl Work {
     fn bytes(&self) -> usize {
         let size = |job: &Job| match &job.task {
             Task::Start { input, .. } => input.len(),
+            Task::Hear { news, .. } => news.size(),
             Task::Apply(Input::Signal(signal)) => signal.body.len(),
             Task::Apply(Input::Response(response)) => match &response.answer {
                 Answer::Replied(body) | Answer::Rejected(body) => body.len(),

@@ -3,6 +3,9 @@
 //! A response goes from [`intake`] to its lane's [`mailbox`]. The [`lane`] takes a batch. A
 //! [`round`] has [`decide`] run the machine, commits, hands the requests to the [`relay`], and only
 //! then answers, upon which the response is acknowledged.
+//!
+//! A party of a choreography is the same, on its view of the graph. Events come and go as responses
+//! and requests do, and its own handlers are reached in-process.
 
 mod admission;
 mod cache;
@@ -26,7 +29,7 @@ use std::time::Duration;
 use amends_core::graph::Graph;
 use amends_core::id::{DefinitionId, RunId, SagaId, SagaRef};
 use amends_core::machine::Input;
-use amends_core::message::{Address, Notice};
+use amends_core::message::Notice;
 use amends_core::{Saga, Timestamp};
 use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
@@ -48,7 +51,7 @@ const MOST_CALLS: usize = 8192;
 /// The most client reads at the store at once, so that a crowd leaves connections for the commits.
 const MOST_READS: usize = 4;
 /// How long a client call waits for its commit, or a read for its turn.
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Found<'a, T> = BoxFuture<'a, Result<Vec<T>, PortError>>;
 
@@ -87,20 +90,16 @@ impl Orchestrator {
         grace: Duration,
         crew: &Crew,
     ) -> Result<Self, SetupError> {
-        let mut subscriptions = Vec::new();
+        let mut intakes = Vec::new();
         for graph in &graphs {
-            for (_, call) in graph.calls() {
-                let address = Address::Participant(call.participant.clone());
-                routes.to(&call.participant).prepare(&address).await?;
-            }
-            for transport in routes.all() {
-                let address = Address::Orchestrator(graph.id().clone());
-                subscriptions.push(transport.subscribe(&address, intake::PREFETCH).await?);
-            }
+            intakes.extend(intake::open(graph, &routes).await?);
         }
         let left = store.outbox().await?;
+        let views = graphs.iter().filter(|graph| graph.part().is_some());
+        let heard_by =
+            views.map(|it| routes.of_family(it.id().saga())).chain(routes.for_commands());
         let core = Arc::new(Core {
-            clock: Clock::new(store.now().await?),
+            clock: Clock::new(store.now().await?, heard_by.cloned().collect()),
             mailboxes: (0..store.lanes().max(1)).map(|_| Mailbox::default()).collect(),
             admission: Admission::new(&graphs),
             graphs: graphs.into_iter().map(|graph| (graph.id().clone(), graph)).collect(),
@@ -114,9 +113,7 @@ impl Orchestrator {
         });
         let (chores, intake, upkeep) = (crew.another(), crew.another(), crew.another());
         let lanes = Lanes::start(core.clone(), &upkeep).await?;
-        for subscription in subscriptions {
-            intake.spawn(intake::run(core.clone(), subscription, intake.clone()));
-        }
+        intakes.into_iter().for_each(|it| intake.spawn(it.run(core.clone(), intake.clone())));
         upkeep.spawn_chore(clock::keep(core.clone()));
         upkeep.spawn_chore(waiters::poll(core.clone()));
         for definition in core.graphs.keys() {
@@ -131,11 +128,13 @@ impl Orchestrator {
         self.core.clone()
     }
 
-    /// A client for `S`, if this orchestrator runs it.
+    /// A client for `S`, if this orchestrator runs or observes it.
     pub fn client<S: Saga>(&self, keep_alive: KeepAlive) -> Option<Client<S>> {
         let definition = DefinitionId { name: S::NAME.into(), version: S::VERSION };
-        let known = self.core.graphs.contains_key(&definition);
-        known.then(|| Client::new(self.core.clone(), definition, keep_alive))
+        let graphs = &self.core.graphs;
+        let observed = || graphs.values().find(|it| it.watches() && it.shared_id() == definition);
+        let graph = graphs.get(&definition).or_else(observed)?;
+        Some(Client::new(self.core.clone(), graph.id().clone(), keep_alive))
     }
 
     /// Whether its store is answering.
@@ -212,7 +211,7 @@ impl Core {
             Notice::Resume => Input::Resume,
             Notice::Tick { as_of, unconfirmed: true } => Input::Tick { as_of, calm_since: as_of },
             Notice::Tick { as_of, unconfirmed: false } => {
-                Input::Tick { as_of, calm_since: self.clock.calm_since(&self.routes) }
+                Input::Tick { as_of, calm_since: self.clock.calm_since() }
             }
         })
     }

@@ -1,6 +1,6 @@
 //! A lane's rows in the store's outbox.
 //!
-//! Each commit adds a row naming the sagas that have requests to send. A later commit deletes it,
+//! Each commit adds a row naming the sagas that have messages to send. A later commit deletes it,
 //! and carries any saga that is still unconfirmed over into a new row, which renews its lease.
 
 use std::collections::BTreeMap;
@@ -10,28 +10,33 @@ use std::time::Duration;
 
 use amends_core::Timestamp;
 use amends_core::id::{DefinitionId, SagaId, SagaRef};
-use amends_core::message::Request;
+use amends_core::message::Message;
 use uuid::Uuid;
 
+use super::decide::Decision;
+use super::mailbox::Answers;
 use crate::port::{Commit, OutboxRow};
 
 /// How long after its writing a row may be swept by any replica.
 pub(super) const LEASE: Duration = Duration::from_secs(2);
 const RENEW_WHEN_LEFT: Duration = Duration::from_millis(1400);
 
-/// The requests of one saga in one commit.
+/// The requests and events of one saga in one commit.
 pub(super) struct Parcel {
     pub(super) saga: SagaRef,
-    pub(super) requests: Vec<Request>,
+    pub(super) messages: Vec<Message>,
     pub(super) ticket: Ticket,
+    /// For callers who are answered once the broker has the messages, if that is soon.
+    pub(super) answers: Option<Answers>,
 }
 
 impl Parcel {
-    /// Takes `requests`, if there are any.
-    pub(super) fn new(requests: &mut Vec<Request>) -> Option<Self> {
-        let saga = requests.first()?.saga.clone();
-        let ticket = Ticket(Arc::new(AtomicUsize::new(requests.len())));
-        Some(Self { saga, requests: std::mem::take(requests), ticket })
+    /// Takes the messages of `decision`, if it has any.
+    pub(super) fn new(decision: &mut Decision) -> Option<Self> {
+        let known = decision.known.as_ref().filter(|_| !decision.messages.is_empty())?;
+        let (saga, messages) = (known.state.saga().clone(), std::mem::take(&mut decision.messages));
+        let ticket = Ticket(Arc::new(AtomicUsize::new(messages.len())));
+        Some(Self { saga, messages, ticket, answers: None })
     }
 
     /// Gives back `committed`. A parcel whose saga did not commit is owed to nobody.
@@ -43,7 +48,7 @@ impl Parcel {
     }
 }
 
-/// Counts a parcel's requests that are not confirmed.
+/// Counts a parcel's messages that are not confirmed.
 #[derive(Clone)]
 pub(super) struct Ticket(Arc<AtomicUsize>);
 

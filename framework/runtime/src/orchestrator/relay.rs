@@ -1,17 +1,19 @@
-//! Publishes committed requests from memory, until their transport confirms them.
+//! Publishes committed requests and events from memory, until their transport confirms them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
+use amends_core::id::SagaId;
 use amends_core::machine::Input;
-use amends_core::message::{Answer, Fault, Message, Request};
+use amends_core::message::{Answer, Fault, Message};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Core;
-use super::mailbox::Task;
+use super::mailbox::{Answers, Task};
 use super::outbox::{Parcel, Ticket};
 use crate::port::{Confirm, Miss, PortError};
 use crate::{Crew, Patience};
@@ -20,6 +22,8 @@ use crate::{Crew, Patience};
 const DEEP: usize = 32 << 20;
 /// What a request takes in memory beside its body.
 const OVERHEAD: usize = 2048;
+/// How long a choreography's caller waits for the broker. Its outbox has the event either way.
+const CALLERS_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Relay {
     crew: Crew,
@@ -37,19 +41,26 @@ impl Relay {
             depth: AtomicUsize::new(0),
             shallower: Notify::new(),
             closed: AtomicBool::new(false),
-            patience: Patience::new("publishing a command"),
+            patience: Patience::new("publishing a command or an event"),
         }
     }
 
     /// Publishes `parcels`, whose clocks the machine started at `decided`.
     pub(super) fn send(&self, core: &Arc<Core>, parcels: Vec<Parcel>, decided: Instant) {
         let mut flights = FuturesUnordered::new();
-        for Parcel { requests, ticket, .. } in parcels {
-            for request in requests {
-                self.depth.fetch_add(weight(&request), Ordering::Relaxed);
-                core.admission.sending(&request.participant);
-                let confirm = publish(core, &request);
-                flights.push(follow(core.clone(), request, confirm, ticket.clone(), decided));
+        for Parcel { saga, messages, ticket, answers } in parcels {
+            let answers = answers.map(Arc::new);
+            for message in messages {
+                self.depth.fetch_add(weight(&message), Ordering::Relaxed);
+                core.admission.sending(&message);
+                let confirm = answer_after(publish(core, &message), answers.clone());
+                flights.push(follow(
+                    core.clone(),
+                    (saga.id, message),
+                    confirm,
+                    ticket.clone(),
+                    decided,
+                ));
             }
         }
         if !flights.is_empty() {
@@ -85,58 +96,82 @@ impl Relay {
     }
 }
 
-pub(super) fn weight(request: &Request) -> usize {
-    OVERHEAD + request.body.len()
+pub(super) fn weight(message: &Message) -> usize {
+    OVERHEAD
+        + match message {
+            Message::Request(request) => request.body.len(),
+            Message::Event(event) => event.body.len(),
+            Message::Notice(..) => 0,
+        }
 }
 
-fn publish(core: &Core, request: &Request) -> Confirm {
-    core.routes.to(&request.participant).publish(Message::Request(request.clone()))
+fn publish(core: &Core, message: &Message) -> Confirm {
+    core.routes.of(message).publish(message.clone())
 }
 
-/// Sees one request to its confirm. If that never comes, its outbox row stays to be swept.
+/// Holds `answers` back until `confirm` comes, or is late.
+fn answer_after(mut confirm: Confirm, answers: Option<Arc<Answers>>) -> Confirm {
+    let Some(answers) = answers else { return confirm };
+    Box::pin(async move {
+        let prompt = tokio::time::timeout(CALLERS_WAIT, &mut confirm).await;
+        drop(answers);
+        match prompt {
+            Ok(result) => result,
+            Err(_) => confirm.await,
+        }
+    })
+}
+
+/// Sees one message to its confirm. If that never comes, its outbox row stays to be swept.
 async fn follow(
     core: Arc<Core>,
-    request: Request,
+    (saga, message): (SagaId, Message),
     first: Confirm,
     ticket: Ticket,
     decided: Instant,
 ) {
     let relay = &core.relay;
-    let news = match first.await {
+    let news = match (first.await, &message) {
         // A step's clock starts at the confirm. A prompt one is not worth a write.
-        Ok(()) if decided.elapsed() <= request.timeout / 10 => Some(()),
-        result => Box::pin(follow_up(&core, &request, result)).await,
+        (Ok(()), Message::Request(it)) if decided.elapsed() <= it.timeout / 10 => Some(()),
+        (Ok(()), Message::Event(_)) => Some(()),
+        (result, _) => Box::pin(follow_up(&core, saga, &message, result)).await,
     };
     if news.is_some() {
         ticket.confirm_one();
     }
-    core.admission.sent(&request.participant);
-    let before = relay.depth.fetch_sub(weight(&request), Ordering::Relaxed);
+    core.admission.sent(&message);
+    let before = relay.depth.fetch_sub(weight(&message), Ordering::Relaxed);
     if before >= DEEP {
         relay.shallower.notify_one();
     }
 }
 
-/// Publishes until the transport takes or refuses the request, and tells its saga which.
+/// Publishes until the transport takes or refuses the message, and tells its saga which.
 async fn follow_up(
     core: &Core,
-    request: &Request,
+    saga: SagaId,
+    message: &Message,
     mut result: Result<(), PortError>,
 ) -> Option<()> {
     let mut pauses = Patience::pauses();
     let news = loop {
-        match result {
-            Ok(()) => break Input::Confirmed(request.call.key, request.attempt),
-            Err(PortError::Refused(reason)) => {
-                break Input::Response(request.response(Answer::Failed(Fault::bug(reason))));
+        match (result, message) {
+            (Ok(()), Message::Request(it)) => break Input::Confirmed(it.call.key, it.attempt),
+            (Ok(()), _) => return Some(()),
+            (Err(PortError::Refused(reason)), Message::Request(it)) => {
+                break Input::Response(it.response(Answer::Failed(Fault::bug(reason))));
             }
-            Err(error) => {
+            (Err(PortError::Refused(reason)), _) => {
+                break Input::Unsent(format!("{}: {reason}", message.address()));
+            }
+            (Err(error), _) => {
                 core.relay.crew.unless_stopping(pauses.take()).await?;
                 core.relay.patience.complain(&error);
             }
         }
-        result = publish(core, request).await;
+        result = publish(core, message).await;
     };
-    let verdict = core.submit(request.saga.id, Task::Apply(news), None).await;
+    let verdict = core.submit(saga, Task::Apply(news), None).await;
     (!matches!(verdict, Err(Miss::Dropped))).then_some(())
 }

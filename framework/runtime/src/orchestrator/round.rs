@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use amends_core::graph::Graph;
 use amends_core::id::{RunId, SagaId};
 use tokio::time::Instant;
 
 use super::decide::{Decision, Found, decide};
 use super::lane::Lane;
-use super::mailbox::{Task, Work};
+use super::mailbox::{Answers, Task, Work};
 use super::outbox::Parcel;
 use super::relay;
 use crate::port::{Commit, PortError, Record, Ruling, Write};
@@ -33,8 +34,8 @@ impl Part {
     fn ruling(&mut self) -> Ruling {
         let heard = self.work.jobs.iter().zip(&self.decision.verdicts);
         let heard = heard.filter_map(|(job, verdict)| Some((job.origin.clone()?, verdict.clone())));
-        let (heard, requests) = (heard.collect(), std::mem::take(&mut self.decision.requests));
-        Ruling { saga: self.work.saga, basis: self.basis, requests, heard }
+        let (heard, messages) = (heard.collect(), std::mem::take(&mut self.decision.messages));
+        Ruling { saga: self.work.saga, basis: self.basis, messages, heard }
     }
 }
 
@@ -49,16 +50,26 @@ impl Lane {
             let basis = found.basis();
             let decision = decide(&self.core.graphs, found, &work.jobs, now);
             bytes += decision.write.as_ref().map_or(0, written_bytes);
-            bytes += decision.requests.iter().map(relay::weight).sum::<usize>();
+            bytes += decision.messages.iter().map(relay::weight).sum::<usize>();
             parts.push(Part { work, decision, basis, fresh, holds: false });
             if bytes >= BUDGET {
                 break;
             }
         }
         match self.commit(&mut parts).await {
-            Ok(parcels) => {
+            Ok(mut parcels) => {
+                let mut answers: HashMap<_, _> =
+                    parts.into_iter().filter_map(|part| self.conclude(part)).collect();
+                // What a caller tells a choreography is then under way, even if this process stops.
+                let is_steered = |it: &&mut Parcel| {
+                    self.core.graphs.get(&it.saga.definition).is_some_and(Graph::watches)
+                };
+                parcels
+                    .iter_mut()
+                    .filter(is_steered)
+                    .for_each(|it| it.answers = answers.remove(&it.saga.id));
                 self.core.relay.send(&self.core, parcels, began);
-                parts.into_iter().for_each(|part| self.conclude(part));
+                drop(answers);
                 batch.extend(works);
                 Ok(())
             }
@@ -75,6 +86,9 @@ impl Lane {
         let guess = |work: &Work| match (self.cache.take(work.saga), &work.jobs[0].task) {
             (Some(known), _) => Some(Found::Cached(known)),
             (None, Task::Start { .. }) if work.tries == 0 => Some(Found::Absent),
+            (None, Task::Hear { news, .. }) if work.tries == 0 && news.is_start() => {
+                Some(Found::Absent)
+            }
             (None, _) => None,
         };
         let guesses: Vec<_> = batch.iter().map(guess).collect();
@@ -99,7 +113,7 @@ impl Lane {
         Ok(found.collect())
     }
 
-    /// Commits, marks the parts that hold, and gives the requests that are left to publish.
+    /// Commits, marks the parts that hold, and gives the messages that are left to publish.
     async fn commit(&mut self, parts: &mut [Part]) -> Result<Vec<Parcel>, PortError> {
         if self.core.store.owners().is_some() {
             let rulings = parts.iter_mut().map(Part::ruling).collect();
@@ -110,7 +124,7 @@ impl Lane {
         }
         self.verify_unwritten(parts).await?;
         let mut parcels: Vec<Parcel> =
-            parts.iter_mut().filter_map(|part| Parcel::new(&mut part.decision.requests)).collect();
+            parts.iter_mut().filter_map(|part| Parcel::new(&mut part.decision)).collect();
         let change = self.outbox.prepare(&parcels, self.core.clock.now());
         let written = self.write(parts, change.commit()).await?;
         self.outbox.apply(change);
@@ -157,9 +171,10 @@ impl Lane {
         Ok(())
     }
 
-    fn conclude(&mut self, Part { work, decision, holds, .. }: Part) {
+    fn conclude(&mut self, Part { work, decision, holds, .. }: Part) -> Option<(SagaId, Answers)> {
         if !holds {
-            return self.mailbox().put_back(work);
+            self.mailbox().put_back(work);
+            return None;
         }
         if let Some(known) = decision.known {
             match known.state.ending() {
@@ -169,9 +184,7 @@ impl Lane {
                 None => self.cache.put(known),
             }
         }
-        for (job, verdict) in work.jobs.into_iter().zip(decision.verdicts) {
-            _ = job.done.send(verdict);
-        }
+        Some((work.saga, Answers::new(work, decision.verdicts)))
     }
 }
 

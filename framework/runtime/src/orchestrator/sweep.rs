@@ -25,7 +25,7 @@ pub(super) async fn run(core: Arc<Core>, left: Vec<OutboxRow>) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
         // After an outage, the writers get the time to renew their rows.
-        if core.clock.calm_for(&core.routes) > LEASE / 2 {
+        if core.clock.calm_for() > LEASE / 2 {
             let now = core.clock.now();
             let expired = async {
                 let rows = core.store.outbox().await?.into_iter();

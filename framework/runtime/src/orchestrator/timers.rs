@@ -1,6 +1,6 @@
 //! Finds sagas whose timers are due, and sends each a tick.
 //!
-//! A tick goes through the saga's own response queue. So it cannot arrive while the broker is
+//! A tick goes through the saga's own queue of responses or events. So it cannot arrive while the broker is
 //! down, and it arrives after every response that was waiting when the timer was found due.
 
 use std::collections::HashSet;
@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use amends_core::Timestamp;
+use amends_core::choreography::Part;
 use amends_core::id::{DefinitionId, SagaRef};
-use amends_core::message::{Message, Notice};
+
 use futures_util::future::join_all;
 use tokio::sync::Notify;
 
@@ -45,9 +46,13 @@ pub(super) async fn run(core: Arc<Core>, grace: Duration) {
     let patience = Patience::new("firing timers");
     loop {
         core.alarm.at.store((core.clock.now() + LOOK_EVERY).0, Ordering::Relaxed);
-        for definition in core.graphs.keys() {
+        for (definition, graph) in &core.graphs {
             core.relay.room().await;
-            if core.clock.calm_for(&core.routes) > grace
+            // Such a service reads no events, so its ticks would only pile up.
+            let is_behind =
+                matches!(graph.part(), Some(Part::Service(name)) if core.admission.is_behind(name));
+            if !is_behind
+                && core.clock.calm_for() > grace
                 && let Err(error) = fire(&core, definition).await
             {
                 patience.complain(&error);
@@ -73,8 +78,9 @@ async fn fire(core: &Core, definition: &DefinitionId) -> Result<(), PortError> {
         let unconfirmed: HashSet<_> = outbox.iter().flat_map(|row| &row.sagas).collect();
         let sagas = keys.iter().filter_map(|key| SagaRef::new(definition.clone(), key).ok());
         let confirms = sagas.map(|saga| {
-            let tick = Notice::Tick { as_of, unconfirmed: unconfirmed.contains(&saga.id) };
-            core.routes.home().publish(Message::Notice(saga, tick))
+            let unconfirmed = unconfirmed.contains(&saga.id);
+            let tick = core.graphs[definition].tick(saga, as_of, unconfirmed);
+            core.routes.of(&tick).publish(tick)
         });
         // A tick for a saga whose row stays locked must not hold up the others' timers.
         let confirms = tokio::time::timeout(LOOK_EVERY * 4, join_all(confirms.collect::<Vec<_>>()));

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
-use amends_core::Command;
 use amends_core::id::CallId;
-use amends_core::message::Request;
+use amends_core::{Command, Event};
 
+use super::handler::Order;
 use super::{Failure, Kind, Outside, Transactional};
+use crate::Error;
 
 /// Does the work of a command. An attempt that outlasts the step's timeout is dropped.
 #[diagnostic::on_unimplemented(
@@ -73,7 +74,7 @@ pub enum Lookup<C: Command> {
 
 /// What a handler knows beside its command, and the transaction that it is lent, if any.
 pub struct Context<'a, K: Kind> {
-    pub(super) request: &'a Request,
+    pub(super) order: &'a Order<'a>,
     /// The command's id while it is handled, also on behalf of its undo.
     pub(super) call: CallId,
     pub(super) lent: &'a mut K::Lent,
@@ -82,17 +83,17 @@ pub struct Context<'a, K: Kind> {
 impl<K: Kind> Context<'_, K> {
     /// The name of the saga that asks.
     pub fn saga(&self) -> &str {
-        &self.request.saga.definition.name
+        self.order.request.saga.definition.saga()
     }
 
     /// The key of the saga that asks.
     pub fn key(&self) -> &str {
-        &self.request.saga.key
+        &self.order.request.saga.key
     }
 
     /// Which attempt this is, from 1. An attempt can be delivered more than once.
     pub fn attempt(&self) -> u32 {
-        self.request.attempt
+        self.order.request.attempt
     }
 
     /// The same in every attempt at this command, and different for its undo and for every other
@@ -111,5 +112,10 @@ impl<DB: sqlx::Database> Context<'_, Transactional<DB>> {
     /// The transaction in which the handler's writes commit together with its reply.
     pub fn transaction(&mut self) -> &mut DB::Connection {
         self.lent
+    }
+
+    /// Publishes an event, if and only if the transaction commits. A rejection discards it.
+    pub fn publish(&mut self, key: &str, event: &impl Event) -> Result<(), Error> {
+        self.order.drafts.add(key, event)
     }
 }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 
 use super::handler::{Order, Trouble};
 use crate::port::PortError;
+use crate::post::Drafts;
 
 /// How one kind of handler follows the inbox table.
 #[async_trait]
@@ -58,7 +59,11 @@ impl Endpoint {
         } else {
             (request.body.clone(), Arrival::Command)
         };
-        let answer = match self.procedure.follow(&Order { request, command, arrival }).await {
+        let answer = match self
+            .procedure
+            .follow(&Order { request, command, arrival, drafts: Drafts::default() })
+            .await
+        {
             Ok(answer) => answer,
             Err(Trouble::Fault(fault)) => Some(Answer::Failed(fault)),
             Err(Trouble::Unreadable(reason)) => return Ok(Reaction::unreadable(reason)),

@@ -8,7 +8,7 @@ type Source = Box<dyn Error + Send + Sync>;
 
 /// Why a handler did not do its work.
 ///
-/// `?` works on sqlx's errors and on I/O errors. For any other, say which kind it is:
+/// `?` works on sqlx's errors, on ours and on I/O errors. For any other, say which kind it is:
 /// `.map_err(Failure::transient)?`. Nothing becomes a rejection unless you write it as one.
 #[derive(Debug)]
 pub enum Failure<R = Never> {
@@ -51,6 +51,16 @@ impl<R> Failure<R> {
 impl<R> From<std::io::Error> for Failure<R> {
     fn from(error: std::io::Error) -> Self {
         Self::transient(error)
+    }
+}
+
+impl<R> From<crate::Error> for Failure<R> {
+    fn from(error: crate::Error) -> Self {
+        match error {
+            crate::Error::Transaction(error) => error.into(),
+            crate::Error::Unavailable(_) | crate::Error::ShutDown => Self::transient(error),
+            _ => Self::bug(error),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use amends_core::bounds::Rejection;
 use amends_core::inbox::Entry;
@@ -14,6 +15,7 @@ use futures_util::FutureExt;
 
 use super::{Context, Failure, Handle, Kind, Lookup, Recall, Undo};
 use crate::port::PortError;
+use crate::post::Drafts;
 
 /// A request, taken apart.
 pub(super) struct Order<'a> {
@@ -21,10 +23,11 @@ pub(super) struct Order<'a> {
     /// The command, also if the request is its undo.
     pub(super) command: Bytes,
     pub(super) arrival: amends_core::inbox::Arrival,
+    pub(super) drafts: Drafts,
 }
 
 /// Why a request has no answer from the inbox.
-pub(super) enum Trouble {
+pub(crate) enum Trouble {
     /// The message is at fault. It is reported as a bug, and dead-lettered.
     Unreadable(String),
     /// The handler is at fault. That is reported.
@@ -86,8 +89,8 @@ type Lent<H, C> = <<H as Handle<C>>::Kind as Kind>::Lent;
 impl<H: Handle<C>, C: Command<Effect: Undoes<H, C>>> Handler<Lent<H, C>> for Typed<H, C> {
     async fn run(&self, order: &Order<'_>, lent: &mut Lent<H, C>) -> Result<Entry, Trouble> {
         let request = order.request;
-        let mut cx = Context { request, call: request.call.command(), lent };
-        contain(request, async {
+        let mut cx = Context { order, call: request.call.command(), lent };
+        contain(request.timeout, async {
             let verdict = match self.0.handle(read(order)?, &mut cx).await {
                 Ok(reply) => Ok(reply),
                 Err(failure) => Err(failure.into_rejection()?),
@@ -104,8 +107,8 @@ impl<H: Handle<C>, C: Command<Effect: Undoes<H, C>>> Handler<Lent<H, C>> for Typ
         lent: &mut Lent<H, C>,
     ) -> Result<(), Trouble> {
         let request = order.request;
-        let mut cx = Context { request, call: request.call, lent };
-        contain(request, async {
+        let mut cx = Context { order, call: request.call, lent };
+        contain(request.timeout, async {
             let reply = json::decode("the reply to undo", reply).map_err(Fault::bug)?;
             C::Effect::undo(&self.0, read(order)?, reply, &mut cx).await.map_err(trouble)
         })
@@ -121,8 +124,8 @@ impl<H: Recall<C>, C: Command<Effect: Undoes<H, C>>> OutsideHandler for Typed<H,
 
     async fn look_up(&self, order: &Order<'_>) -> Result<Trace, Trouble> {
         let request = order.request;
-        let mut cx = Context { request, call: request.call.command(), lent: &mut () };
-        contain(request, async {
+        let mut cx = Context { order, call: request.call.command(), lent: &mut () };
+        contain(request.timeout, async {
             Ok(match self.0.look_up(read(order)?, &mut cx).await.map_err(trouble)? {
                 Lookup::Applied(reply) => Trace::Found(entry::<C>(request, Ok(reply))?),
                 Lookup::Rejected(rejection) => Trace::Found(entry::<C>(request, Err(rejection))?),
@@ -134,14 +137,14 @@ impl<H: Recall<C>, C: Command<Effect: Undoes<H, C>>> OutsideHandler for Typed<H,
     }
 }
 
-async fn contain<T>(
-    request: &Request,
+pub(crate) async fn contain<T>(
+    timeout: Duration,
     work: impl Future<Output = Result<T, Trouble>>,
 ) -> Result<T, Trouble> {
-    match tokio::time::timeout(request.timeout, AssertUnwindSafe(work).catch_unwind()).await {
+    match tokio::time::timeout(timeout, AssertUnwindSafe(work).catch_unwind()).await {
         Ok(Ok(result)) => result,
         Ok(Err(panic)) => Err(Fault::bug(guard::describe(&*panic)).into()),
-        Err(_) => Err(Fault::timed_out(request.timeout).into()),
+        Err(_) => Err(Fault::timed_out(timeout).into()),
     }
 }
 
@@ -149,7 +152,7 @@ fn read<C: Command>(order: &Order<'_>) -> Result<C, Trouble> {
     json::decode("the command", &order.command).map_err(|e| Trouble::Unreadable(e.to_string()))
 }
 
-fn trouble(failure: Failure<Never>) -> Trouble {
+pub(crate) fn trouble(failure: Failure<Never>) -> Trouble {
     let Err(fault) = failure.into_rejection();
     fault.into()
 }

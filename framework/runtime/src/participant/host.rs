@@ -11,6 +11,7 @@ use crate::port::{Delivery, PortError, Setup, Subscription, Transport};
 use crate::{Crew, Patience, Routes, SetupError};
 
 /// Serves one participant name.
+#[derive(Clone)]
 pub struct Host {
     name: &'static str,
     /// By the wire name of each command and undo, with whether it is the undo.
@@ -18,17 +19,19 @@ pub struct Host {
     concurrency: u16,
     transport: Arc<dyn Transport>,
     crew: Crew,
-    serving: Patience,
-    answering: Patience,
+    serving: Arc<Patience>,
+    answering: Arc<Patience>,
 }
 
 impl Host {
     /// Starts a host for each participant name in `services`, which have no
-    /// [mistakes](Service::mistakes). Stopping `crew` drains them.
+    /// [mistakes](Service::mistakes). Those that are `choreographed` also serve their own views.
+    /// Stopping `crew` drains them.
     pub async fn start_all(
         services: Vec<Service>,
         setup: &Setup,
         routes: &Routes,
+        choreographed: &[&str],
         crew: &Crew,
     ) -> Result<(), SetupError> {
         let mut hosts = BTreeMap::new();
@@ -41,7 +44,12 @@ impl Host {
                 host.add(&endpoint);
             }
         }
-        for host in hosts.into_values() {
+        let local = hosts.values().filter(|it| {
+            choreographed.contains(&it.name) && !Arc::ptr_eq(&it.transport, routes.own())
+        });
+        let local: Vec<_> =
+            local.map(|it| Self { transport: routes.own().clone(), ..it.clone() }).collect();
+        for host in hosts.into_values().chain(local) {
             let address = Address::Participant(host.name.into());
             let subscription = host.transport.subscribe(&address, host.concurrency).await?;
             crew.spawn(Arc::new(host).run(subscription));
@@ -56,8 +64,8 @@ impl Host {
             concurrency: u16::MAX,
             transport: routes.to(name).clone(),
             crew: crew.clone(),
-            serving: Patience::new("reaching a participant's database"),
-            answering: Patience::new("publishing a response"),
+            serving: Patience::new("reaching a participant's database").into(),
+            answering: Patience::new("publishing a response").into(),
         }
     }
 
@@ -91,15 +99,15 @@ impl Host {
     /// during an outage, the request goes back unanswered.
     async fn take(self: Arc<Self>, Delivery { message, receipt, .. }: Delivery) {
         let Message::Request(request) = message else {
-            return receipt.dead_letter("a message for an orchestrator was sent to a participant");
+            return receipt.dead_letter("a message that is no command was sent to a participant");
         };
         let serve = || self.serve(&request);
-        let Some(mut reaction) = self.persist(&self.serving, serve).await else { return };
+        let Some(mut reaction) = self.crew.persist(&self.serving, serve).await else { return };
         while let Some(answer) = reaction.answer.take() {
             let is_report = matches!(answer, Answer::Failed(_));
             let notice = Notice::Response(request.response(answer));
             let publish = || self.publish(Message::Notice(request.saga.clone(), notice.clone()));
-            let Some(refusal) = self.persist(&self.answering, publish).await else { return };
+            let Some(refusal) = self.crew.persist(&self.answering, publish).await else { return };
             if let Some(reason) = refusal {
                 reaction.answer = (!is_report).then(|| Answer::Failed(Fault::bug(&reason)));
                 reaction.dead_letter = Some(reason);
@@ -129,18 +137,5 @@ impl Host {
             Err(PortError::Refused(reason)) => Ok(Some(reason)),
             result => result.map(|()| None),
         }
-    }
-
-    /// Tries once, and then again and again unless the host is stopping.
-    async fn persist<T, F: Future<Output = Result<T, PortError>>>(
-        &self,
-        patience: &Patience,
-        attempt: impl Fn() -> F,
-    ) -> Option<T> {
-        match attempt().await {
-            Ok(value) => return Some(value),
-            Err(error) => patience.complain(&error),
-        }
-        Box::pin(self.crew.unless_stopping(patience.insist(attempt))).await
     }
 }

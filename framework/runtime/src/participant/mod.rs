@@ -16,5 +16,7 @@ pub use self::contract::{Context, Handle, Lookup, Recall, Undo};
 pub use self::endpoint::{Endpoint, Reaction};
 pub use self::failure::Failure;
 pub use self::handler::Undoes;
+pub(crate) use self::handler::{Trouble, contain, trouble};
 pub use self::host::Host;
 pub use self::kind::{Hosted, Kind, NoInbox, Outside, Transactional};
+pub(crate) use self::transactional::blame;

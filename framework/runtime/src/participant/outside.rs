@@ -88,7 +88,7 @@ impl<I: Inbox> Leased<I> {
         &self,
         order: &Order<'_>,
     ) -> Result<Box<dyn InboxLock<I::Connection>>, PortError> {
-        self.inbox.lock(order.request.call.command(), Duration::ZERO).await
+        self.inbox.lock(order.request.call.command().to_string(), Duration::ZERO).await
     }
 
     /// Makes the call and records its result, unless someone else has recorded one meanwhile.

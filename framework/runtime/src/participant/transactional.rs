@@ -22,8 +22,10 @@ impl<I: Inbox> Procedure for InTransaction<I> {
         // discard the handler's writes. That spares every other command a savepoint.
         let mut rejection = None;
         loop {
-            let mut lock =
-                self.inbox.lock(order.request.call.command(), order.request.timeout).await?;
+            let mut lock = self
+                .inbox
+                .lock(order.request.call.command().to_string(), order.request.timeout)
+                .await?;
             let result = match inbox::plan(lock.row().map(|row| &row.entry), &order.arrival) {
                 Plan::Answer(answer) => return Ok(lock.roll_back().await.map(|()| answer)?),
                 Plan::Bury => Ok(Entry::Tombstone),
@@ -36,6 +38,7 @@ impl<I: Inbox> Procedure for InTransaction<I> {
                 Plan::Run => match self.handler.run(order, lock.connection()).await {
                     Ok(entry @ Entry::Rejected(_)) => {
                         rejection = Some(entry);
+                        order.drafts.discard();
                         lock.roll_back().await?;
                         continue;
                     }
@@ -48,8 +51,9 @@ impl<I: Inbox> Procedure for InTransaction<I> {
             };
             let row = match result {
                 Ok(entry) => InboxRow::new(entry, lock.now()),
-                Err(trouble) => return Err(self.blame(lock, trouble).await?),
+                Err(trouble) => return Err(blame(&*self.inbox, lock, trouble).await?),
             };
+            order.drafts.write(&mut *lock).await?;
             lock.commit(&row).await?;
             if let Plan::Answer(answer) = inbox::plan(Some(&row.entry), &order.arrival) {
                 return Ok(answer);
@@ -58,21 +62,19 @@ impl<I: Inbox> Procedure for InTransaction<I> {
     }
 }
 
-impl<I: Inbox> InTransaction<I> {
-    /// Rolls back after a handler's trouble, and gives it back only if the database is there. If
-    /// not, the outage is to blame, and must cost the saga no attempt.
-    async fn blame(
-        &self,
-        lock: Box<dyn InboxLock<I::Connection>>,
-        trouble: Trouble,
-    ) -> Result<Trouble, Trouble> {
-        if matches!(&trouble, Trouble::Fault(fault) if fault.kind == FaultKind::TimedOut) {
-            // The handler's query may still be running, and holding the row.
-            drop(lock);
-            self.inbox.ping().await?;
-        } else {
-            lock.roll_back().await?;
-        }
-        Ok(trouble)
+/// Rolls back after a handler's trouble, and gives it back only if the database is there. If
+/// not, the outage is to blame, and must cost no attempt.
+pub(crate) async fn blame<I: Inbox>(
+    inbox: &I,
+    lock: Box<dyn InboxLock<I::Connection>>,
+    trouble: Trouble,
+) -> Result<Trouble, Trouble> {
+    if matches!(&trouble, Trouble::Fault(fault) if fault.kind == FaultKind::TimedOut) {
+        // The handler's query may still be running, and holding the row.
+        drop(lock);
+        inbox.ping().await?;
+    } else {
+        lock.roll_back().await?;
     }
+    Ok(trouble)
 }

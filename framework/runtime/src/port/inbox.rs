@@ -1,14 +1,14 @@
 use std::time::Duration;
 
 use amends_core::Timestamp;
-use amends_core::id::CallId;
+use amends_core::event::Publication;
 use amends_core::inbox::Entry;
 use async_trait::async_trait;
 
 use super::{PortError, Setup};
 use crate::SetupError;
 
-/// A participant's record of each command, in the participant's own database.
+/// A service's record of each command and event, in the service's own database.
 #[diagnostic::on_unimplemented(
     message = "a `Transactional` or `Outside` handler needs the participant's database",
     note = "call `.database(pool)` on the participant before `.serve()`"
@@ -18,11 +18,11 @@ pub trait Inbox: Send + Sync + 'static {
     /// What a transactional handler is lent.
     type Connection: Send + 'static;
 
-    /// Begins a transaction that has the row of `command` to itself, whether or not there is one.
+    /// Begins a transaction that has the row with this `id` to itself, whether or not there is one.
     /// The database may end a transaction that is idle for longer than `hold`.
     async fn lock(
         &self,
-        command: CallId,
+        id: String,
         hold: Duration,
     ) -> Result<Box<dyn InboxLock<Self::Connection>>, PortError>;
 
@@ -41,6 +41,9 @@ pub trait InboxLock<X>: Send {
 
     /// The connection, inside the transaction.
     fn connection(&mut self) -> &mut X;
+
+    /// Writes an event into the database's outbox.
+    async fn publish(&mut self, event: Publication) -> Result<(), PortError>;
 
     /// Writes the row and commits.
     async fn commit(self: Box<Self>, row: &InboxRow) -> Result<(), PortError>;

@@ -1,5 +1,6 @@
 //! What an adapter for a database or a broker implements.
 
+mod depot;
 mod health;
 mod inbox;
 mod owners;
@@ -11,15 +12,18 @@ use std::fmt;
 
 pub use async_trait::async_trait;
 
+pub use self::depot::Depot;
 pub use self::health::{Health, Outage};
 pub use self::inbox::{Inbox, InboxLock, InboxRow, Lease, OpenInbox};
 pub use self::owners::{Miss, Origin, Owners, Ruling, Verdict};
 pub use self::post_box::{Post, PostBox};
 pub use self::store::{Commit, OutboxRow, Record, Store, Summary, Write};
 pub use self::transport::{
-    Backlog, Confirm, DeadLetter, Delivery, Provision, Receipt, Settlement, Subscription, Transport,
+    Backlog, Choice, Confirm, DeadLetter, Delivery, Provision, Receipt, Setback, Settlement,
+    Subscription, Transport,
 };
 use crate::SetupError;
+use crate::post::{ClaimCheck, PostOffice};
 
 /// Why a database or broker did not do what was asked. It holds no password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,12 +37,21 @@ pub enum PortError {
 }
 
 /// What every adapter of one application is opened with.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Setup {
     /// Keeps its tables and queues apart from other applications'.
     pub namespace: Namespace,
     /// Whether missing migrations are applied. If not, they are an error.
     pub migrate: bool,
+    /// Relays from the outbox tables that are opened.
+    pub office: PostOffice,
+}
+
+impl Setup {
+    /// A setup that migrates, and has no claim check.
+    pub fn new(namespace: Namespace) -> Self {
+        Self { namespace, migrate: true, office: PostOffice::new(ClaimCheck::default()) }
+    }
 }
 
 /// A prefix for schemas, tables and queues.

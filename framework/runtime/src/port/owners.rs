@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use amends_core::id::{RunId, SagaId, SagaRef};
 use amends_core::machine::Refusal;
-use amends_core::message::{Notice, Request};
+use amends_core::message::{Message, Notice};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +45,7 @@ pub struct Ruling {
     /// The run and revision that it was decided on, or `None` for a saga that did not exist.
     pub basis: Option<(RunId, i64)>,
     /// To be sent.
-    pub requests: Vec<Request>,
+    pub messages: Vec<Message>,
     /// The messages that led to it.
     pub heard: Vec<(Arc<dyn Origin>, Verdict)>,
 }

@@ -53,6 +53,9 @@ pub trait Store: Send + Sync + 'static {
     /// The oldest of those dead letters.
     async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError>;
 
+    /// Deletes one dead letter that is like `letter`, if there is one.
+    async fn exhume(&self, letter: &DeadLetter) -> Result<(), PortError>;
+
     /// Closes its connections.
     async fn close(&self);
 }

@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use amends_core::limits;
 use amends_core::message::{Address, Message};
@@ -7,12 +8,19 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::{Origin, PortError};
 
 /// Carries messages, each at least once.
 #[async_trait]
 pub trait Transport: Send + Sync + 'static {
+    /// What kind of transport it is, in one word. An event that was published for one kind is
+    /// never relayed by another.
+    fn carrier(&self) -> &'static str {
+        "custom"
+    }
+
     /// Makes sure that messages for `address` are kept until someone subscribes.
     async fn prepare(&self, address: &Address) -> Result<(), PortError>;
 
@@ -36,9 +44,16 @@ pub trait Transport: Send + Sync + 'static {
     /// The oldest dead letters, which stay where they are.
     async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError>;
 
+    /// Sends the dead letters of the `choice` back to where each was going, with their ids and
+    /// with no attempt counted, and says how many. Those that come meanwhile are left.
+    async fn redrive(&self, choice: Choice<'_>) -> Result<usize, PortError>;
+
     /// Passes on the last settlements of dropped subscriptions, and closes its connections.
     async fn close(&self);
 }
+
+/// Picks some dead letters.
+pub type Choice<'a> = &'a (dyn Fn(&DeadLetter) -> bool + Sync);
 
 /// Who makes a broker's exchanges, queues or topics.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,6 +87,10 @@ pub struct Delivery {
     pub message: Message,
     /// Settles it.
     pub receipt: Receipt,
+    /// For an event, 1 and the number of its subscriber's [setbacks](Setback) so far.
+    pub attempt: u32,
+    /// Fires if the transport has taken it back, with all that came after it, to deliver again.
+    pub withdrawn: Option<CancellationToken>,
     /// Where it stands in its log, if the store commits that with the message's effect.
     pub origin: Option<Arc<dyn Origin>>,
 }
@@ -81,7 +100,10 @@ impl Delivery {
     /// unsettled, the message must come again.
     pub fn new(message: Message) -> (Self, oneshot::Receiver<Settlement>) {
         let (receipt, settlement) = oneshot::channel();
-        (Self { message, receipt: Receipt(receipt), origin: None }, settlement)
+        (
+            Self { message, receipt: Receipt(receipt), attempt: 1, withdrawn: None, origin: None },
+            settlement,
+        )
     }
 }
 
@@ -101,6 +123,14 @@ impl Receipt {
         tracing::warn!(reason, "a message is dead-lettered");
         _ = self.0.send(Settlement::DeadLetter(reason));
     }
+
+    /// An event's handler has failed.
+    pub fn set_back(self, setback: Setback) {
+        if !setback.again {
+            tracing::warn!(setback.reason, setback.attempts, "an event is dead-lettered");
+        }
+        _ = self.0.send(Settlement::SetBack(setback));
+    }
 }
 
 /// What a subscriber made of a message.
@@ -110,6 +140,38 @@ pub enum Settlement {
     Acknowledged,
     /// See [`Receipt::dead_letter`].
     DeadLetter(String),
+    /// See [`Receipt::set_back`].
+    SetBack(Setback),
+}
+
+impl Settlement {
+    /// What went wrong with this `attempt`, unless it was acknowledged.
+    pub fn setback(self, attempt: u32) -> Option<Setback> {
+        match self {
+            Self::Acknowledged => None,
+            Self::DeadLetter(reason) => Some(Setback { reason, attempts: attempt, again: false }),
+            Self::SetBack(setback) => Some(setback),
+        }
+    }
+}
+
+/// Why a message has had no effect so far.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setback {
+    /// The last error.
+    pub reason: String,
+    /// How many attempts have failed.
+    pub attempts: u32,
+    /// Whether it is to come again after a pause. If not, it is a dead letter.
+    pub again: bool,
+}
+
+impl Setback {
+    /// The rung of the subscriber's ladder on which the message is to wait, and for how long.
+    pub fn rung(&self, address: &Address) -> Option<(usize, Duration)> {
+        let rung = (self.attempts as usize).checked_sub(1).filter(|_| self.again)?;
+        Some((rung, *address.interest()?.ladder.get(rung)?))
+    }
 }
 
 /// A message that could have no effect.
@@ -122,11 +184,24 @@ pub struct DeadLetter {
     pub reason: String,
     /// The message.
     pub envelope: Envelope,
+    /// How often it was tried where it was going.
+    pub attempts: u32,
 }
 
 impl DeadLetter {
     /// A dead letter.
     pub fn new(destination: String, reason: String, envelope: Envelope) -> Self {
-        Self { destination, reason, envelope }
+        Self { destination, reason, envelope, attempts: 1 }
+    }
+
+    /// The same, after so many attempts.
+    #[must_use]
+    pub fn after(self, attempts: u32) -> Self {
+        Self { attempts, ..self }
+    }
+
+    /// The message's id, which a plain message may not have.
+    pub fn id(&self) -> Option<&str> {
+        self.envelope.attributes.get("id").map(String::as_str)
     }
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use amends_core::Timestamp;
 use amends_core::id::{DefinitionId, SagaId};
-use amends_runtime::port::{Commit, DeadLetter, OutboxRow, PortError, Record, Store, Summary};
+use amends_runtime::port::{
+    Commit, DeadLetter, OutboxRow, PortError, Record, Setup, Store, Summary,
+};
 use async_trait::async_trait;
 use sqlx::SqlStr;
 use uuid::Uuid;
@@ -35,12 +37,14 @@ struct Engine<DB: Backend, W> {
     claim_due: SqlStr,
     outbox: SqlStr,
     bury: SqlStr,
+    exhume: SqlStr,
     dead_letters: SqlStr,
 }
 
 pub(super) fn assemble<DB: Backend>(
     database: Database<DB>,
     writer: impl BatchWriter<DB>,
+    setup: &Setup,
 ) -> SqlStore {
     let database = Arc::new(database);
     let sql = &database.sql;
@@ -60,20 +64,40 @@ pub(super) fn assemble<DB: Backend>(
         ),
         outbox: sql.either("SELECT * FROM {read_outbox}()", "SELECT * FROM {outbox}"),
         bury: sql.both(
-            "INSERT INTO {dead_letters} (buried_at, destination, reason, attributes, body)
-             VALUES ({now}, $1, $2, $3, $4)",
+            "INSERT INTO {dead_letters} (buried_at, destination, reason, attributes, body, attempts)
+             VALUES ({now}, $1, $2, $3, $4, $5)",
+        ),
+        exhume: sql.both(
+            "DELETE FROM {dead_letters} WHERE number = (SELECT min(number) FROM {dead_letters}
+                 WHERE destination = $1 AND reason = $2 AND attributes = $3 AND body = $4 AND attempts = $5)",
         ),
         dead_letters: sql.both(
-            "SELECT destination, reason, attributes, body FROM {dead_letters} ORDER BY number LIMIT $1",
+            "SELECT destination, reason, attributes, body, attempts FROM {dead_letters}
+             ORDER BY number LIMIT $1",
         ),
         database: database.clone(),
         writer,
     };
     let identity = database.identity.clone();
-    SqlStore { store: Arc::new(engine), posts: Arc::new(Posts::new(database)), identity }
+    // Posts that an earlier run left are relayed, whether or not this one leaves any.
+    Posts::open(&database, &setup.office);
+    SqlStore { store: Arc::new(engine), identity }
 }
 
 impl<DB: Backend, W> Engine<DB, W> {
+    async fn write_letter(&self, sql: &SqlStr, letter: &DeadLetter) -> Result<(), PortError> {
+        let DeadLetter { destination, reason, envelope, attempts, .. } = letter;
+        let attributes = attributes(&envelope.attributes);
+        let params = [
+            text(destination),
+            text(reason),
+            text(&attributes),
+            bytes(&envelope.body),
+            int(*attempts),
+        ];
+        self.database.write(sql, &params).await.map(drop).map_err(outage)
+    }
+
     async fn read<T>(
         &self,
         sql: &SqlStr,
@@ -149,15 +173,18 @@ impl<DB: Backend, W: BatchWriter<DB>> Store for Engine<DB, W> {
     }
 
     async fn bury(&self, letter: &DeadLetter) -> Result<(), PortError> {
-        let DeadLetter { destination, reason, envelope, .. } = letter;
-        let attributes = attributes(envelope);
-        let params = [text(destination), text(reason), text(&attributes), bytes(&envelope.body)];
-        self.database.write(&self.bury, &params).await.map(drop).map_err(outage)
+        self.write_letter(&self.bury, letter).await
+    }
+
+    async fn exhume(&self, letter: &DeadLetter) -> Result<(), PortError> {
+        self.write_letter(&self.exhume, letter).await
     }
 
     async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError> {
-        let decode =
-            |row: &Row<DB>| Ok(DeadLetter::new(row.text(0)?, row.text(1)?, row.envelope(2)?));
+        let decode = |row: &Row<DB>| {
+            let letter = DeadLetter::new(row.text(0)?, row.text(1)?, row.envelope(2)?);
+            Ok(letter.after(row.int(4)?.try_into().unwrap_or(1)))
+        };
         self.read(&self.dead_letters, &[int(most)], decode).await
     }
 

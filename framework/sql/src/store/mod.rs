@@ -10,15 +10,13 @@ mod sqlite;
 use std::sync::Arc;
 
 use amends_runtime::SetupError;
-use amends_runtime::port::{PostBox, Setup, Store};
+use amends_runtime::port::{Setup, Store};
 
 /// An open store in Postgres or SQLite.
 #[derive(Clone)]
 pub struct SqlStore {
     /// The sagas.
     pub store: Arc<dyn Store>,
-    /// The starts and signals that callers left in the same database.
-    pub posts: Arc<dyn PostBox>,
     /// Tells whether another pool reaches the same database.
     pub(crate) identity: String,
 }

@@ -42,7 +42,7 @@ pub(super) async fn open(url: &str, setup: &Setup) -> Result<SqlStore, SetupErro
     let database = Database::open_at(&place, pool, setup).await?;
     let params: Vec<String> = (1..=25).map(|number| format!("${number}")).collect();
     let call = database.sql.both(&format!("SELECT {{commit_batch}}({})", params.join(", ")));
-    Ok(assemble(database, Call(call)))
+    Ok(assemble(database, Call(call), setup))
 }
 
 struct Call(SqlStr);

@@ -52,7 +52,7 @@ pub(super) async fn open(url: &str, setup: &Setup) -> Result<SqlStore, SetupErro
         .row_buffer_size(1 << SIZES);
     let writer =
         Statements::new(pool().max_connections(1).connect_lazy_with(options), &database.sql);
-    Ok(assemble(database, writer))
+    Ok(assemble(database, writer, setup))
 }
 
 /// The switch needs the file to itself and ignores the busy timeout, so it is tried for that long.

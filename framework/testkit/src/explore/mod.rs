@@ -6,8 +6,6 @@ mod report;
 mod search;
 mod timeline;
 
-use std::rc::Rc;
-
 use amends_core::graph::Graph;
 use amends_core::{Command, Definition, Saga, Signal, Steps};
 
@@ -39,7 +37,8 @@ impl Explorer {
         stubs: Stubs,
     ) -> Self {
         let model = Model {
-            graph: Rc::new(world::compiled(Graph::define(define))),
+            graph: world::compiled(Graph::define(define)),
+            is_choreographed: false,
             input: world::encoded("the input", input),
             stubs,
             rejections: Stubs::new(),
@@ -50,6 +49,16 @@ impl Explorer {
         Self { model, effort: Effort { states: 1_000_000, samples: 10_000, seed: 0 }, replay: None }
     }
 
+    /// Runs the saga as a choreography, in which events too are lost, doubled and reordered.
+    ///
+    /// The search delivers at once an event of which a party only takes note, which leaves out
+    /// many orders that differ in nothing else. Random timelines, which are then always played,
+    /// leave out none.
+    pub fn choreographed(mut self) -> Self {
+        self.model.is_choreographed = true;
+        self
+    }
+
     /// The most faults in one timeline. The default is 2.
     pub fn faults(mut self, budget: u8) -> Self {
         self.model.budget = budget;
@@ -58,8 +67,7 @@ impl Explorer {
 
     /// Lowers every step's attempts to `most`, so that the budget reaches to giving up on it.
     pub fn attempts(mut self, most: u32) -> Self {
-        let graph = Rc::get_mut(&mut self.model.graph).expect("no world outlives its search");
-        graph.cap_attempts(most);
+        self.model.graph.cap_attempts(most);
         self
     }
 
@@ -92,7 +100,8 @@ impl Explorer {
         self
     }
 
-    /// How many random timelines are played if the search is cut short. The default is 10,000.
+    /// How many random timelines are played if the search is cut short, or the saga is
+    /// choreographed. The default is 10,000.
     pub fn samples(mut self, samples: usize) -> Self {
         self.effort.samples = samples;
         self

@@ -3,22 +3,21 @@
 //! The clock stands still, and a timer fires as a move like any other. So every order of timers
 //! is tried, whatever their lengths, and two timelines that lead to one future meet in one state.
 
-use std::rc::Rc;
-
 use amends_core::graph::Graph;
-use amends_core::machine::{Actions, Input};
+use amends_core::machine::{Actions, Input, Timer};
 use amends_core::message::{Answer, SentSignal};
 use bytes::Bytes;
 
 use super::moves::{Action, Move};
-use crate::world::{self, Parcel, START};
+use crate::world::{self, Parcel, Party, START};
 use crate::{Mishap, Rule, Stubs, Violation, World, promises};
 
 /// A name, and whether it holds.
 type Invariant = (String, Box<dyn Fn(&World) -> bool>);
 
 pub(super) struct Model {
-    pub(super) graph: Rc<Graph>,
+    pub(super) graph: Graph,
+    pub(super) is_choreographed: bool,
     pub(super) input: Bytes,
     pub(super) stubs: Stubs,
     /// What commands may be rejected with, as a fault.
@@ -37,13 +36,20 @@ pub(super) struct Node {
     pub(super) signals: Vec<(usize, usize)>,
     /// Whether a simulated bug has stalled the saga, so that someone will resume it.
     pub(super) resumable: bool,
+    /// Whether an event was lost, so that a party will remind the others.
+    pub(super) misses_event: bool,
     pub(super) faults: u8,
 }
 
 impl Node {
     /// It leaves out the faults spent, which limit what can follow but do not change it.
     pub(super) fn fingerprint(&self) -> u64 {
-        world::fingerprint((self.world.fingerprint(), &self.signals, self.resumable))
+        world::fingerprint((
+            self.world.fingerprint(),
+            &self.signals,
+            self.resumable,
+            self.misses_event,
+        ))
     }
 }
 
@@ -52,8 +58,10 @@ impl Model {
     pub(super) fn root(&self) -> Result<Node, Violation> {
         let choices =
             |(signal, all): (usize, &Vec<_>)| (0..all.len()).map(move |one| (signal, one));
+        let cast = if self.is_choreographed { Party::choreography } else { Party::orchestrator };
         let mut node = Node {
-            world: World::new(self.graph.clone(), self.input.clone()),
+            misses_event: false,
+            world: World::new(cast(&self.graph).into(), self.input.clone()),
             signals: self.signals.iter().enumerate().flat_map(choices).collect(),
             resumable: false,
             faults: 0,
@@ -78,20 +86,24 @@ impl Model {
                 node.signals.retain(|next| next.0 != signal || (again && next.1 == choice));
                 self.tell(node, &Input::Signal(self.signals[signal][choice].clone()))
             }
-            Action::Fire(timer) => {
-                let actions = node.world.fire(timer)?;
+            Action::Fire(party, timer) => {
+                node.misses_event &= timer != Timer::Reminder;
+                let actions = node.world.fire(party, timer)?;
                 self.follow_up(node, &actions)
             }
-            Action::Restart { losing } => {
+            Action::Restart { party, losing } => {
                 if losing {
-                    node.world.lose_requests();
+                    // Recovery sends no reminder again. The next one stands in for it.
+                    node.misses_event |=
+                        node.world.lose_sent(party).iter().any(|it| it.is_reminder());
                 }
-                let actions = node.world.restart(START)?;
+                let actions = node.world.restart(party, START)?;
                 self.follow_up(node, &actions)
             }
             Action::Cancel => self.tell(node, &Input::Cancel("explored".into())),
             Action::Resume => {
-                node.resumable = false;
+                // A starter resumes only the services that it knows to be stalled.
+                node.resumable = self.is_choreographed;
                 self.tell(node, &Input::Resume)
             }
         }
@@ -114,6 +126,14 @@ impl Model {
     ) -> Result<(), Violation> {
         match &*node.world.in_transit.remove(index) {
             Parcel::Request(request) => node.world.serve(request, stubs, mishap),
+            Parcel::Event(_) if mishap == Some(Mishap::Lost) => {
+                node.misses_event = true;
+                Ok(())
+            }
+            Parcel::Event(copy) => {
+                let actions = node.world.deliver(copy)?;
+                self.follow_up(node, &actions)
+            }
             Parcel::Response(_) if mishap == Some(Mishap::Lost) => Ok(()),
             Parcel::Response(response) => {
                 if let Answer::Failed(fault) = &response.answer {
@@ -130,7 +150,8 @@ impl Model {
     }
 
     fn follow_up(&self, node: &mut Node, actions: &Actions) -> Result<(), Violation> {
-        node.resumable = node.resumable && node.world.status().reason().is_some();
+        node.resumable =
+            node.resumable && node.world.states().any(|(_, it)| it.status().reason().is_some());
         let check = |request| promises::check_attempt(&node.world, request, self.budget);
         actions.requests.iter().try_for_each(check)
     }

@@ -30,9 +30,11 @@ pub(super) enum Action {
         /// Whether it will arrive once more.
         again: bool,
     },
-    Fire(Timer),
+    /// At this party.
+    Fire(usize, Timer),
     Restart {
-        /// Whether the requests in transit had not reached the broker.
+        party: usize,
+        /// Whether what it has in transit had not reached the broker.
         losing: bool,
     },
     Cancel,
@@ -51,22 +53,40 @@ impl Model {
             })
         };
         let (timely, early): (Vec<_>, Vec<_>) =
-            node.timers().partition(|&timer| node.is_timely(timer));
+            node.timers().partition(|&(_, timer)| node.is_timely(timer));
+
+        let fire = |(party, timer)| Action::Fire(party, timer);
+        let restarts = |(party, _)| [true, false].map(|losing| Action::Restart { party, losing });
 
         let ordinary = (in_transit.clone().map(Action::Deliver))
             .chain(signals(false))
-            .chain(timely.into_iter().map(Action::Fire))
-            .chain(node.resumable.then_some(Action::Resume));
+            .chain(timely.into_iter().map(fire))
+            .chain(node.can_resume().then_some(Action::Resume));
         let mut moves: Vec<_> = ordinary.map(|action| Move { action, is_fault: false }).collect();
         if node.faults < self.budget {
             let faults = (in_transit.flat_map(|index| self.faults_of(node, index)))
                 .chain(signals(true))
-                .chain(early.into_iter().map(Action::Fire))
-                .chain([true, false].map(|losing| Action::Restart { losing }))
+                .chain(early.into_iter().filter(|(_, timer)| *timer != Timer::Reminder).map(fire))
+                .chain(node.world.states().flat_map(restarts))
                 .chain([Action::Cancel]);
             moves.extend(faults.map(|action| Move { action, is_fault: true }));
         }
         moves
+    }
+
+    /// Those of the [moves](Self::moves) that the search makes, each with its index. If a party
+    /// would only take note of an event, nothing else happens until that has arrived or is lost.
+    pub(super) fn searched_moves(
+        &self,
+        node: &Node,
+    ) -> impl Iterator<Item = (usize, Move)> + use<> {
+        let is_noted =
+            |parcel: &Parcel| matches!(parcel, Parcel::Event(it) if node.world.is_only_noted(it));
+        let noted = node.world.in_transit.iter().position(|parcel| is_noted(parcel));
+        self.moves(node).into_iter().enumerate().filter(move |(_, step)| match step.action {
+            Action::Deliver(index) | Action::Spoil(index, _) => noted.is_none_or(|it| it == index),
+            _ => noted.is_none(),
+        })
     }
 
     /// What can go wrong with one message.
@@ -96,24 +116,36 @@ impl Node {
         self.is_quiet() && self.timers().next().is_none()
     }
 
-    fn timers(&self) -> impl Iterator<Item = Timer> {
-        machine::timers(&self.world.graph, &self.world.orchestrator.state).map(|(timer, _)| timer)
+    /// A reminder would go on for ever, so it counts only while an event is missing.
+    fn timers(&self) -> impl Iterator<Item = (usize, Timer)> {
+        let timers = self.world.states().flat_map(|(party, state)| {
+            machine::timers(&self.world.parties[party].graph, state)
+                .map(move |(timer, _)| (party, timer))
+        });
+        timers.filter(|(_, timer)| self.misses_event || *timer != Timer::Reminder)
+    }
+
+    fn can_resume(&self) -> bool {
+        self.resumable && self.world.status().reason().is_some()
     }
 
     /// Whether `timer` fires without anything being late. If not, the lateness is a fault.
     fn is_timely(&self, timer: Timer) -> bool {
         match timer {
             Timer::Rest(_) => true,
-            Timer::Timeout(key) => self.world.in_transit.iter().all(|parcel| parcel.key() != key),
-            Timer::Wait(_) | Timer::Deadline => {
-                let calling = |timer| matches!(timer, Timer::Rest(_) | Timer::Timeout(_));
-                self.is_quiet() && !self.timers().any(calling)
+            Timer::Timeout(key) => {
+                self.world.in_transit.iter().all(|parcel| parcel.key() != Some(key))
             }
+            Timer::Wait(_) | Timer::Deadline => {
+                let is_sooner = |(_, timer)| !matches!(timer, Timer::Wait(_) | Timer::Deadline);
+                self.is_quiet() && !self.timers().any(is_sooner)
+            }
+            Timer::Reminder => self.is_quiet(),
         }
     }
 
     /// Whether nothing is on its way to the saga or from it.
     fn is_quiet(&self) -> bool {
-        self.world.in_transit.is_empty() && self.signals.is_empty() && !self.resumable
+        self.world.in_transit.is_empty() && self.signals.is_empty() && !self.can_resume()
     }
 }

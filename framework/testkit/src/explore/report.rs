@@ -12,18 +12,19 @@ pub struct Coverage {
     pub states: usize,
     /// Whether those are all that the budget of faults can reach.
     pub exhaustive: bool,
-    /// Random timelines that were played to their end after the search was cut short.
+    /// Random timelines that were played to their end after the search.
     pub samples: usize,
 }
 
 impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { states, exhaustive, samples } = self;
-        if *exhaustive {
-            write!(f, "{states} states, which is all of them")
-        } else {
-            write!(f, "{states} states, which is not all of them, and {samples} random timelines")
-        }
+        write!(
+            f,
+            "{states} states, which is {}all of them",
+            if *exhaustive { "" } else { "not " }
+        )?;
+        if *samples == 0 { Ok(()) } else { write!(f, ", and {samples} random timelines") }
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) fn search(model: &Model, effort: &Effort) -> Result<Coverage, Counter
 fn cover(model: &Model, effort: &Effort) -> Result<Coverage, Choices> {
     let root = model.root().map_err(|_| Choices::new())?;
     let coverage = breadth_first(model, root.clone(), effort.states)?;
-    if coverage.exhaustive {
+    if coverage.exhaustive && !model.is_choreographed {
         return Ok(coverage);
     }
     let mut rng = Rng::with_seed(effort.seed);
@@ -48,7 +48,7 @@ fn breadth_first(model: &Model, root: Node, limit: usize) -> Result<Coverage, Ch
     while exhaustive && !level.is_empty() {
         let mut failures = Vec::new();
         for (node, mark) in std::mem::take(&mut level) {
-            for (choice, step) in model.moves(&node).into_iter().enumerate() {
+            for (choice, step) in model.searched_moves(&node) {
                 let mut next = node.clone();
                 let played = model.play(&mut next, step);
                 let fingerprint = next.fingerprint();

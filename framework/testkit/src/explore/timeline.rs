@@ -37,6 +37,7 @@ fn play(model: &Model, choices: &[usize], timeline: &mut Vec<String>) -> Result<
 fn describe(model: &Model, node: &Node, step: Move) -> String {
     let world = &node.world;
     let message = |index: usize| message(world, &world.in_transit[index]);
+    let name = |party: usize| world.parties[party].name();
     let what = match step.action {
         Action::Deliver(index) => format!("{} arrives", message(index)),
         Action::Duplicate(index) => format!("{} arrives, and will again", message(index)),
@@ -48,12 +49,15 @@ fn describe(model: &Model, node: &Node, step: Move) -> String {
             let again = if again { ", and will again" } else { "" };
             format!("the signal {} {body} arrives{again}", signal.name)
         }
-        Action::Fire(Timer::Deadline) => "the deadline passes".into(),
-        Action::Fire(Timer::Wait(_)) => "a wait for a signal times out".into(),
-        Action::Fire(Timer::Timeout(key)) => format!("{} times out", world.name(key)),
-        Action::Fire(Timer::Rest(key)) => format!("{} is sent again", world.name(key)),
-        Action::Restart { losing: false } => "the orchestrator restarts".into(),
-        Action::Restart { losing: true } => "the orchestrator restarts, losing requests".into(),
+        Action::Fire(_, Timer::Deadline) => "the deadline passes".into(),
+        Action::Fire(_, Timer::Wait(_)) => "a wait for a signal times out".into(),
+        Action::Fire(_, Timer::Timeout(key)) => format!("{} times out", world.name(key)),
+        Action::Fire(_, Timer::Rest(key)) => format!("{} is sent again", world.name(key)),
+        Action::Fire(party, Timer::Reminder) => format!("{} reminds the others", name(party)),
+        Action::Restart { party, losing: false } => format!("{} restarts", name(party)),
+        Action::Restart { party, losing: true } => {
+            format!("{} restarts, losing what it has sent", name(party))
+        }
         Action::Cancel => "a client cancels".into(),
         Action::Resume => "a client resumes".into(),
     };
@@ -62,6 +66,9 @@ fn describe(model: &Model, node: &Node, step: Move) -> String {
 
 fn message(world: &World, parcel: &Parcel) -> String {
     let (kind, attempt) = match parcel {
+        Parcel::Event(copy) => {
+            return format!("{} for {}", copy.name, world.parties[copy.to].name());
+        }
         Parcel::Request(request) => ("", request.attempt),
         Parcel::Response(response) => match response.answer {
             Answer::Replied(_) => ("the reply to ", response.attempt),
@@ -71,7 +78,7 @@ fn message(world: &World, parcel: &Parcel) -> String {
         },
     };
     let attempt = if attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
-    format!("{kind}{}{attempt}", world.name(parcel.key()))
+    format!("{kind}{}{attempt}", parcel.key().map(|key| world.name(key)).unwrap_or_default())
 }
 
 fn fate(mishap: Mishap) -> &'static str {

@@ -5,17 +5,17 @@ mod script;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::rc::Rc;
+
 use std::time::Duration;
 
 use amends_core::graph::Graph;
 use amends_core::machine::{self, Actions, Input, Refusal};
 use amends_core::message::Request;
 use amends_core::state::Stored;
-use amends_core::{Command, Definition, HistoryEntry, Outcome, Saga, Signal, Steps, Timestamp};
+use amends_core::{Command, Definition, Outcome, Saga, Signal, Steps, Timestamp};
 
 pub use self::script::Script;
-use crate::world::{self, Parcel, START};
+use crate::world::{self, HOME, Parcel, Party, START};
 use crate::{Stubs, Violation, World};
 
 /// One saga on a virtual clock, with stubs for its participants.
@@ -49,10 +49,10 @@ impl<S: Saga> Sim<S> {
         input: &S::Input,
         stubs: Stubs,
     ) -> Self {
-        let graph = Rc::new(world::compiled(Graph::define(define)));
+        let parties = Party::orchestrator(&world::compiled(Graph::define(define)));
         let input = world::encoded("the input", input);
         let mut sim = Self {
-            world: World::new(graph, input.clone()),
+            world: World::new(parties.into(), input.clone()),
             stubs,
             scripts: BTreeMap::new(),
             requests: Vec::new(),
@@ -87,6 +87,7 @@ impl<S: Saga> Sim<S> {
                 }
                 // A response that is refused shows in the status and the history.
                 Parcel::Response(response) => _ = self.tell(&Input::Response(response.clone())),
+                Parcel::Event(_) => unreachable!("an orchestrator binds no event"),
             }
         }
         self
@@ -121,9 +122,9 @@ impl<S: Saga> Sim<S> {
 
     /// Restarts the orchestrator from its store. Requests that were not delivered are lost.
     pub fn restart(&mut self) -> &mut Self {
-        self.world.lose_requests();
+        self.world.lose_sent(HOME);
         self.calm_since = self.now;
-        let actions = self.world.restart(self.now);
+        let actions = self.world.restart(HOME, self.now);
         self.log(actions).expect("recovery is never refused");
         self
     }
@@ -156,11 +157,6 @@ impl<S: Saga> Sim<S> {
         self.world.outcome()
     }
 
-    /// The saga's history, as a client reads it.
-    pub fn history(&self) -> Vec<HistoryEntry> {
-        self.stored().history().expect("what the machine stores can be read")
-    }
-
     /// Every attempt at a command or an undo, in the order of sending.
     pub fn requests(&self) -> &[Request] {
         &self.requests
@@ -168,7 +164,7 @@ impl<S: Saga> Sim<S> {
 
     /// What a store would hold of the saga.
     pub fn stored(&self) -> &Stored {
-        &self.world.orchestrator.stored
+        &self.world.home().stored
     }
 
     /// The virtual time since the start.
@@ -182,7 +178,7 @@ impl<S: Saga> Sim<S> {
     }
 
     fn next_timer(&self) -> Option<Timestamp> {
-        machine::next_timer(&self.world.graph, &self.world.orchestrator.state)
+        machine::next_timer(self.world.graph(), &self.world.home().state)
     }
 
     fn tick(&mut self, due: Timestamp) {
@@ -192,7 +188,7 @@ impl<S: Saga> Sim<S> {
     }
 
     fn log(&mut self, actions: Result<Actions, Violation>) -> Result<(), Refusal> {
-        let Actions { requests, verdict } = self.kept(actions);
+        let Actions { requests, verdict, .. } = self.kept(actions);
         self.requests.extend(requests);
         verdict
     }

@@ -190,7 +190,7 @@ pub async fn dead_letters_are_kept_whole_and_oldest_first(store: &dyn Store) {
     let letters = ["one", "two", "three"].map(|reason| {
         let attributes = [("subject".to_owned(), "\0é".to_owned())].into();
         let envelope = Envelope { attributes, body: (0..=255).collect() };
-        DeadLetter::new("payment".into(), reason.into(), envelope)
+        DeadLetter::new("payment".into(), reason.into(), envelope).after(reason.len() as u32)
     });
     for letter in &letters {
         store.bury(letter).await.expect("a burial");

@@ -4,25 +4,28 @@
 //! send as the runtime does: beside the subscriber, and again until the confirm.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use amends_core::event::{Interest, Pattern, Publication};
 use amends_core::id::{CallId, CallKey, RunId, SagaRef};
 use amends_core::message::{Address, Answer, Fault, Message, Notice, Request, SentSignal};
 use amends_core::wire::Envelope;
 use amends_core::{Timestamp, limits};
 use amends_runtime::Patience;
-use amends_runtime::port::{Delivery, Subscription, Transport};
+use amends_runtime::port::{DeadLetter, Delivery, Setback, Subscription, Transport};
 use futures_util::future::join_all;
 use tokio::join;
 use uuid::Uuid;
 
 use super::{definition, saga};
 
+const LADDER: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(300)];
+
 /// Makes a test of each clause of the transport's contract.
 ///
 /// Its argument is a future that gives an `Arc<dyn Transport>` with no messages, and a value to
-/// drop after it. The tests send to the participants `payment` and `warehouse`, and to versions 1
-/// and 2 of the saga `order`.
+/// drop after it. The tests send to the participants `payment` and `warehouse`, to versions 1
+/// and 2 of the saga `order`, and events of the family `cart` to the subscribers `audit` and `mailer`.
 #[macro_export]
 macro_rules! transport_suite {
     ($open:expr) => {
@@ -34,6 +37,9 @@ macro_rules! transport_suite {
             the_next_subscriber_gets_only_what_was_not_acknowledged,
             a_burst_far_past_the_prefetch_arrives_whole,
             a_dead_letter_is_kept_whole_with_its_reason,
+            only_chosen_dead_letters_are_redriven,
+            an_event_goes_to_each_subscriber_that_wants_it,
+            an_event_that_is_set_back_comes_again_until_it_is_a_dead_letter,
             a_working_transport_stays_healthy,
         );
     };
@@ -151,13 +157,65 @@ pub async fn a_dead_letter_is_kept_whole_with_its_reason(transport: &dyn Transpo
         take(&mut subscription, &message).await.receipt.dead_letter("it makes no sense");
     });
     for _ in 0..2 {
-        let oldest = async || transport.dead_letters(9).await.expect("a read").pop().ok_or("none");
-        let letter = Patience::new("waiting for a dead letter").insist(oldest).await;
+        let letter = dead_letters(transport, 1).await.remove(0);
         assert_eq!(letter.envelope, Envelope::from(&message));
         assert_eq!(letter.reason, "it makes no sense");
         assert!(letter.destination.contains("payment"), "{}", letter.destination);
     }
     pass(transport, &command(1), &mut subscription).await;
+}
+
+/// The others stay, whether they were ahead or behind.
+pub async fn only_chosen_dead_letters_are_redriven(transport: &dyn Transport) {
+    let messages = [command(0), command(1), command(2)];
+    let mut subscription = subscribe(transport, &messages[0]).await;
+    for (message, count) in messages.iter().zip(1..) {
+        join!(send(transport, message), async {
+            take(&mut subscription, message).await.receipt.dead_letter("it makes no sense");
+        });
+        dead_letters(transport, count).await;
+    }
+    let is_chosen = |letter: &DeadLetter| letter.envelope == Envelope::from(&messages[1]);
+    let (moved, ()) = join!(transport.redrive(&is_chosen), async {
+        take(&mut subscription, &messages[1]).await.receipt.acknowledge();
+    });
+    assert_eq!(moved, Ok(1));
+    assert!(!dead_letters(transport, 2).await.iter().any(is_chosen));
+}
+
+/// With its attributes. One that nobody wants is confirmed too.
+pub async fn an_event_goes_to_each_subscriber_that_wants_it(transport: &dyn Transport) {
+    let mut audit = listen(transport, "audit", "cart.#").await;
+    let mut mailer = listen(transport, "mailer", "cart.paid").await;
+    send(transport, &event("card.refunded")).await;
+    pass(transport, &event("cart.placed"), &mut audit).await;
+    let paid = event("cart.paid");
+    join!(pass(transport, &paid, &mut audit), async {
+        take(&mut mailer, &paid).await.receipt.acknowledge();
+    });
+}
+
+/// No sooner than its rung says, and with its attempts counted.
+pub async fn an_event_that_is_set_back_comes_again_until_it_is_a_dead_letter(
+    transport: &dyn Transport,
+) {
+    let (message, mut audit) = (event("cart.paid"), listen(transport, "audit", "cart.*").await);
+    join!(send(transport, &message), async {
+        let mut due = Instant::now();
+        for (attempts, pause) in (1..).zip(LADDER.into_iter().map(Some).chain([None])) {
+            let delivery = take(&mut audit, &message).await;
+            assert_eq!((delivery.attempt, Instant::now() >= due), (attempts, true));
+            // A broker's clock counts whole milliseconds.
+            due = Instant::now() + pause.unwrap_or_default().mul_f64(0.9);
+            delivery.receipt.set_back(Setback {
+                reason: "busy".into(),
+                attempts,
+                again: pause.is_some(),
+            });
+        }
+    });
+    let letter = dead_letters(transport, 1).await.remove(0);
+    assert_eq!((letter.envelope, letter.attempts), (Envelope::from(&message), 3));
 }
 
 /// Timers wait for a transport that has been healthy for a while.
@@ -187,6 +245,34 @@ fn request(item: u32) -> Request {
 
 fn command(item: u32) -> Message {
     Message::Request(request(item))
+}
+
+fn event(name: &str) -> Message {
+    let (id, extra) = (Uuid::new_v4().to_string(), [("tenant".into(), "é".into())].into());
+    Message::Event(Publication {
+        id,
+        name: name.into(),
+        key: "key".into(),
+        feed: None,
+        extra,
+        body: "1".into(),
+    })
+}
+
+async fn listen(transport: &dyn Transport, name: &str, pattern: &str) -> Subscription {
+    let (name, patterns) = (name.into(), vec![Pattern(pattern.into())]);
+    let interest = Interest { name, patterns, ladder: LADDER.into(), ..Interest::default() };
+    transport.subscribe(&Address::Subscriber(interest.into()), 16).await.expect("a subscription")
+}
+
+/// Waits until there are just this many.
+async fn dead_letters(transport: &dyn Transport, count: usize) -> Vec<DeadLetter> {
+    let all = async || {
+        Some(transport.dead_letters(9).await.expect("a read"))
+            .filter(|it| it.len() == count)
+            .ok_or("not yet")
+    };
+    Patience::new("waiting for dead letters").insist(all).await
 }
 
 async fn subscribe(transport: &dyn Transport, to: &Message) -> Subscription {

@@ -25,11 +25,16 @@ pub(crate) struct Orchestrator {
 }
 
 impl Orchestrator {
-    pub(super) fn new(graph: &Graph, input: Bytes) -> Self {
+    pub(super) fn start(graph: &Graph, input: Bytes) -> Self {
         let saga = SagaRef::new(graph.id().clone(), KEY).expect("the key is valid");
-        let state = machine::create(graph, saga.clone(), RUN, input, START)
+        let state = machine::create(graph, saga, RUN, input, START)
             .unwrap_or_else(|refusal| panic!("the saga cannot start: {refusal}"));
-        let stored = Stored { saga, run: RUN, head: Bytes::new(), chunks: Vec::new() };
+        Self::of(state)
+    }
+
+    pub(super) fn of(state: State) -> Self {
+        let stored =
+            Stored { saga: state.saga().clone(), run: RUN, head: Bytes::new(), chunks: Vec::new() };
         let mut orchestrator = Self { state, stored, future: 0 };
         orchestrator.commit();
         orchestrator

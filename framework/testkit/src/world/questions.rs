@@ -1,20 +1,25 @@
 //! What a test or an invariant can ask of a world.
 
 use amends_core::id::CallKey;
-use amends_core::{Command, Outcome, Saga, Status, json};
+use amends_core::{Command, HistoryEntry, Outcome, Saga, Status, json};
 
 use super::{Account, World};
 
 impl World {
     /// Where the saga stands.
     pub fn status(&self) -> Status {
-        self.orchestrator.state.status()
+        self.home().state.status()
     }
 
     /// How the saga, which must be an `S`, has ended, if it has.
     pub fn outcome<S: Saga>(&self) -> Option<Outcome<S>> {
-        let outcome = self.orchestrator.state.ending()?.decode();
+        let outcome = self.home().state.ending()?.decode();
         Some(outcome.unwrap_or_else(|error| panic!("not an outcome of {}: {error}", S::NAME)))
+    }
+
+    /// The saga's history, as a client reads it.
+    pub fn history(&self) -> Vec<HistoryEntry> {
+        self.home().stored.history().expect("what the machine stores can be read")
     }
 
     /// Each `C` that was sent, once however many attempts it took, by step and item.

@@ -43,7 +43,7 @@ fn messages() -> Vec<Message> {
 }
 
 /// `bytes` with a few small changes or, now and then, arbitrary bytes.
-fn mutate(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
+pub fn mutate(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     if bytes.is_empty() || rng.u8(..10) == 0 {
         return (0..rng.usize(..64)).map(|_| rng.u8(..)).collect();
     }

@@ -1,6 +1,7 @@
 //! The state machine, proved through the kit, and the kit itself.
 
 mod builder;
+mod choreography;
 mod control;
 mod decoders;
 mod explorer;

@@ -11,7 +11,7 @@ use order_saga::orders::{ConfirmOrder, Line, Order, OrderRejected, RejectOrder, 
 use order_saga::payment::{AuthorizePayment, CapturePayment, Declined, Hold, Receipt};
 use order_saga::shipping::{Ship, Shipment};
 
-const SMALL: i64 = 500;
+pub const SMALL: i64 = 500;
 const LARGE: i64 = 90_000;
 
 fn order(unit_cents: i64) -> Order {
@@ -30,7 +30,7 @@ fn shop() -> Stubs {
         .reply(|_: Notify| ())
 }
 
-fn explorer(unit_cents: i64) -> Explorer {
+pub fn explorer(unit_cents: i64) -> Explorer {
     let shipped_only_if_paid = |world: &World| {
         world.sent::<Ship>().is_empty() || world.in_effect::<CapturePayment>().len() == 1
     };
@@ -45,7 +45,7 @@ fn explorer(unit_cents: i64) -> Explorer {
         .invariant("a compensated order is marked as rejected", told_of_rollback)
 }
 
-fn reviewed() -> Explorer {
+pub fn reviewed() -> Explorer {
     explorer(LARGE).signal([true, false].map(|approved| Review { approved }))
 }
 

@@ -80,7 +80,7 @@ fn after_pivot(saga: &mut Steps<Toy, AfterPivot>, rng: &mut Rng) {
     }
 }
 
-fn explorer(seed: u64, size: u32) -> Explorer {
+pub fn explorer(seed: u64, size: u32) -> Explorer {
     Explorer::with(definition(seed, size), &INPUT, stubs())
         .may_reject::<Book>(no)
         .may_reject::<Hold>(no)

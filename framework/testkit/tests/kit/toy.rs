@@ -18,13 +18,13 @@ pub const INPUT: u32 = 7;
 
 /// Declares a command that carries a number, with three attempts of [`TIMEOUT`] each.
 macro_rules! command {
-    ($type:ident, $name:literal, $effect:ty, $rejection:ty) => {
+    ($type:ident, $name:literal to $participant:literal, $effect:ty, $rejection:ty) => {
         #[derive(Debug, PartialEq, Serialize, Deserialize)]
         pub struct $type(pub u32);
 
         impl Command for $type {
             const NAME: &str = $name;
-            const PARTICIPANT: &str = "toy";
+            const PARTICIPANT: &str = $participant;
             const TIMEOUT: Duration = TIMEOUT;
             const RETRY: Retry = Retry::attempts(3);
             type Reply = u32;
@@ -34,12 +34,12 @@ macro_rules! command {
     };
 }
 
-command!(Book, "book", Undoable, String);
-command!(Hold, "hold", Undoable, String);
-command!(Look, "look", ReadOnly, String);
-command!(Pay, "pay", Permanent, String);
-command!(Mail, "mail", Permanent, Never);
-command!(Regret, "regret", Permanent, Never);
+command!(Book, "book" to "agent", Undoable, String);
+command!(Hold, "hold" to "stock", Undoable, String);
+command!(Look, "look" to "scout", ReadOnly, String);
+command!(Pay, "pay" to "stock", Permanent, String);
+command!(Mail, "mail" to "post", Permanent, Never);
+command!(Regret, "regret" to "desk", Permanent, Never);
 
 #[derive(Serialize, Deserialize)]
 pub struct Go(pub u32);

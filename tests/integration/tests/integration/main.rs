@@ -6,6 +6,7 @@
 mod world;
 
 mod adapters;
+mod choreography;
 mod client;
 mod commits;
 mod dead_letters;
@@ -15,13 +16,16 @@ mod inbox;
 mod kafka_store;
 mod kafka_transport;
 mod late;
+mod lifecycle;
 mod limits;
 mod migrations;
 mod outages;
 mod outside;
+mod publishing;
 mod replicas;
 mod routes;
 mod setup;
+mod subscribers;
 mod topology;
 mod transactions;
 mod versions;
@@ -35,5 +39,5 @@ mod prelude {
     pub use tokio::join;
 
     pub use crate::world::sagas::*;
-    pub use crate::world::{Node, Quirk, World, assert_says, keys, mug};
+    pub use crate::world::{Node, Quirk, World, assert_says, dead_letters, keys, mug};
 }

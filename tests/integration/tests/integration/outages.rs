@@ -65,7 +65,7 @@ scenarios!(
         proxy.set(Weather::Blackholed);
         node.begin_all(&keys).await;
         proxy.set(Weather::Down);
-        world.log.says("publishing a command failed").await;
+        world.log.says("publishing a command or an event failed").await;
         assert!(outbox_rows(world).await > 0);
         assert_eq!(world.shop.runs(&keys[0]), [""; 0]);
 

@@ -100,10 +100,16 @@ async fn start<const BRISK: bool>(
         let handlers = Handlers { outside, linger: role.linger, hold, voice };
         builder = handlers.serve(builder, database.clone());
     }
+    let builder = match (role.orchestrates, briefing.is_choreographed) {
+        (true, false) => builder.store(store).saga::<Purchase<BRISK>>(),
+        (true, true) => builder.store(store).choreography::<Purchase<BRISK>>(),
+        (false, true) => builder.store(&briefing.database).take_part::<Purchase<BRISK>>(),
+        (false, false) => builder,
+    };
+    let amends = builder.start().await?;
     if !role.orchestrates {
-        return Ok((builder.start().await?, None));
+        return Ok((amends, None));
     }
-    let amends = builder.store(store).saga::<Purchase<BRISK>>().start().await?;
     let outbox = amends.outbox(&database).await?;
     Ok((amends, Some(outbox)))
 }

@@ -44,13 +44,13 @@ async fn a_line_of_commands_longer_than_the_pools_timeout_is_served_without_a_fa
     let database = Scratch::postgres(&Server::Postgres.shared_url()).await;
     let pool = PgPoolOptions::new().max_connections(1).acquire_timeout(Duration::from_secs(10));
     let pool = pool.connect_lazy(database.url()).unwrap();
-    let setup = Setup { namespace: Namespace::new("pools").unwrap(), migrate: true };
+    let setup = Setup::new(Namespace::new("pools").unwrap());
     let inbox = pool.open_inbox(&setup).await.unwrap();
 
     let served = join_all((0..120).map(async |item| {
         let key = CallKey { step: 0, item, undo: false };
         let command = CallId { run: RunId(Default::default()), key };
-        let lock = inbox.lock(command, Duration::from_secs(60)).await?;
+        let lock = inbox.lock(command.to_string(), Duration::from_secs(60)).await?;
         tokio::time::sleep(Duration::from_millis(100)).await;
         lock.roll_back().await
     }));

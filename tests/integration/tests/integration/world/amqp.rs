@@ -1,5 +1,7 @@
 //! The test's own hands on RabbitMQ, as an operator or a service in another language has them.
 
+use std::time::Duration;
+
 use amends::port::wire::Envelope;
 use amends_test_support::eventually;
 use lapin::options::{BasicAckOptions, QueueDeclareOptions};
@@ -7,6 +9,7 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties};
 
 use super::World;
+use super::events::{LADDER, SUBSCRIBERS};
 
 pub const PAYMENT: &str = "commands.payment";
 pub const REPLIES: &str = "replies.order.v1";
@@ -58,6 +61,25 @@ impl Amqp {
         self.publish(queue, properties, &envelope.body).await;
     }
 
+    /// Declares a direct exchange, and publishes bare bodies to it.
+    pub async fn produce(&self, exchange: &str, key: &str, bodies: &[&str]) {
+        let (name, kind) = (self.name(exchange), lapin::ExchangeKind::Direct);
+        self.channel
+            .exchange_declare(name.clone(), kind, Default::default(), Default::default())
+            .await
+            .unwrap();
+        for body in bodies {
+            let sent = self.channel.basic_publish(
+                name.clone(),
+                key.into(),
+                Default::default(),
+                body.as_bytes(),
+                Default::default(),
+            );
+            assert!(sent.await.unwrap().await.unwrap().is_ack());
+        }
+    }
+
     /// Waits for a message, and removes it.
     pub async fn take(&self, queue: &str) -> (BasicProperties, Vec<u8>) {
         let get =
@@ -67,12 +89,20 @@ impl Amqp {
         (delivery.properties, delivery.data)
     }
 
-    /// Waits until this many messages are ready in a queue.
-    pub async fn holds(&self, queue: &str, messages: u32) {
+    /// How many messages are ready in a queue.
+    pub async fn waiting(&self, queue: &str) -> u32 {
         let options = QueueDeclareOptions { passive: true, ..QueueDeclareOptions::durable() };
+        self.channel
+            .queue_declare(self.name(queue), options, Default::default())
+            .await
+            .unwrap()
+            .message_count()
+    }
+
+    /// Waits until there are this many.
+    pub async fn holds(&self, queue: &str, messages: u32) {
         eventually("the queue to fill", async || {
-            let queue = self.channel.queue_declare(self.name(queue), options, Default::default());
-            (queue.await.unwrap().message_count() >= messages).then_some(())
+            (self.waiting(queue).await >= messages).then_some(())
         })
         .await;
     }
@@ -92,7 +122,26 @@ impl Amqp {
         for queue in [PAYMENT, "commands.warehouse", REPLIES, "replies.order.v2", DEAD_LETTERS] {
             self.delete(queue).await;
         }
-        for exchange in ["commands", "replies", DEAD_LETTERS] {
+        for party in ["starter", "audit", "payment", "warehouse"] {
+            for version in [1, 2] {
+                self.delete(&format!("subscribers.order.v{version}.{party}")).await;
+            }
+        }
+        for subscriber in SUBSCRIBERS {
+            self.delete(&format!("subscribers.{subscriber}")).await;
+            for pause in LADDER.into_iter().chain([Duration::from_hours(1)]) {
+                self.delete(&format!("retries.{subscriber}.{}ms", pause.as_millis())).await;
+            }
+        }
+        for exchange in [
+            "commands",
+            "replies",
+            "events",
+            "events.order.v1",
+            "events.order.v2",
+            "legacy",
+            DEAD_LETTERS,
+        ] {
             self.channel.exchange_delete(self.name(exchange), Default::default()).await.unwrap();
         }
     }

@@ -5,6 +5,7 @@ mod pairing;
 
 pub mod amqp;
 pub mod desk;
+pub mod events;
 pub mod kafka;
 mod log;
 mod node;
@@ -28,7 +29,7 @@ use sqlx::{AnyPool, AssertSqlSafe};
 use tempfile::TempDir;
 
 use self::log::Log;
-pub use self::node::{Node, keys, mug};
+pub use self::node::{Node, dead_letters, keys, mug};
 pub use self::pairing::{Carrier, Pairing, Storage};
 pub use self::shop::{Quirk, Shop};
 use self::tap::Tap;
@@ -177,13 +178,17 @@ impl World {
 
     /// Starts a replica whose ports the test can reach into.
     pub async fn tapped<S: Saga>(&self) -> (Node<S>, Arc<Tap>) {
-        let store = self.store().await;
-        let tap = Tap::new(store.clone(), self.transport(store).await);
+        let tap = self.tap().await;
         (Node::of(tap.fit(self.whole::<S>())).await, tap)
     }
 
+    pub async fn tap(&self) -> Arc<Tap> {
+        let store = self.store().await;
+        Tap::new(store.clone(), self.transport(store).await)
+    }
+
     pub fn setup(&self) -> Setup {
-        Setup { namespace: Namespace::new(&self.namespace).unwrap(), migrate: true }
+        Setup::new(Namespace::new(&self.namespace).unwrap())
     }
 
     /// A new connection to the store.

@@ -18,6 +18,14 @@ pub fn keys(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("order-{number}")).collect()
 }
 
+/// Waits for this many dead letters.
+pub async fn dead_letters(amends: &Amends, count: usize) -> Vec<DeadLetter> {
+    let letters = async || amends.dead_letters(999).await.ok().filter(|l| l.len() >= count);
+    let letters = eventually("the dead letters", letters).await;
+    assert_eq!(letters.len(), count);
+    letters
+}
+
 /// Dropping it stops the process as a crash would.
 pub struct Node<S> {
     pub amends: Amends,
@@ -60,11 +68,7 @@ impl<S: Saga> Node<S> {
 
     /// Waits for this many dead letters.
     pub async fn dead_letters(&self, count: usize) -> Vec<DeadLetter> {
-        let letters =
-            async || self.amends.dead_letters(999).await.ok().filter(|l| l.len() >= count);
-        let letters = eventually("the dead letters", letters).await;
-        assert_eq!(letters.len(), count);
-        letters
+        dead_letters(&self.amends, count).await
     }
 
     /// Checks that no attempt of these sagas failed, and that nothing at all was dead-lettered.

@@ -69,6 +69,10 @@ macro_rules! group {
     (sql_brokers, $name:ident) => {
         tests!($name: sqlite_rabbitmq postgres_rabbitmq postgres_kafka);
     };
+    // It depends on the broker, and not on the store.
+    (postgres_brokers, $name:ident) => {
+        tests!($name: postgres_rabbitmq postgres_kafka);
+    };
     // It knows how Kafka behaves.
     (kafka_brokers, $name:ident) => {
         tests!($name: postgres_kafka kafka);

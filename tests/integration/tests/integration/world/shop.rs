@@ -106,15 +106,16 @@ impl Shop {
         insert.bind(key).bind(action).execute(to).await.map(drop)
     }
 
-    async fn work(
+    pub(super) async fn work(
         &self,
+        key: String,
         action: String,
         body: Value,
-        cx: &mut Context<'_, Transactional<Any>>,
+        transaction: &mut AnyConnection,
     ) -> Result<Result<Value, String>, Failure> {
-        let run = Run { key: cx.key().to_owned(), action, body };
+        let run = Run { key, action, body };
         self.runs.lock().unwrap().push(run.clone());
-        self.write(cx.transaction(), &run.key, &run.action).await?;
+        self.write(transaction, &run.key, &run.action).await?;
         let Some((quirk, trap)) = self.traps.spring(&run) else { return Ok(Ok(run.body)) };
         match quirk {
             Quirk::Reject => return Ok(Err(format!("no {}", run.action))),
@@ -125,11 +126,11 @@ impl Shop {
             Quirk::Hold => trap.lifted().await,
             Quirk::HoldAndQuery => {
                 trap.lifted().await;
-                sqlx::raw_sql("SELECT 1").execute(cx.transaction()).await?;
+                sqlx::raw_sql("SELECT 1").execute(transaction).await?;
             }
             Quirk::Slow(millis) => tokio::time::sleep(Duration::from_millis(millis)).await,
             Quirk::Swallow(sql) => {
-                sqlx::raw_sql(AssertSqlSafe(sql)).execute(cx.transaction()).await.unwrap_err();
+                sqlx::raw_sql(AssertSqlSafe(sql)).execute(transaction).await.unwrap_err();
             }
         }
         Ok(Ok(run.body))
@@ -144,7 +145,7 @@ impl<const N: usize> Handle<Step<N>> for Shop {
         Step(body): Step<N>,
         cx: &mut Context<'_, Self::Kind>,
     ) -> Result<Value, Failure<String>> {
-        match self.work(Step::<N>::NAME.into(), body, cx).await {
+        match self.work(cx.key().into(), Step::<N>::NAME.into(), body, cx.transaction()).await {
             Ok(verdict) => verdict.map_err(Failure::Rejected),
             Err(Failure::Transient(error)) => Err(Failure::Transient(error)),
             Err(Failure::Bug(error)) => Err(Failure::Bug(error)),
@@ -160,6 +161,8 @@ impl<const N: usize> Undo<Step<N>> for Shop {
         cx: &mut Context<'_, Self::Kind>,
     ) -> Result<(), Failure> {
         assert_eq!(body, reply, "an undo is given its own command's reply");
-        self.work(format!("undo-{}", Step::<N>::NAME), body, cx).await.map(drop)
+        self.work(cx.key().into(), format!("undo-{}", Step::<N>::NAME), body, cx.transaction())
+            .await
+            .map(drop)
     }
 }

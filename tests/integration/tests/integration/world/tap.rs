@@ -7,8 +7,8 @@ use std::time::Duration;
 use amends::port::id::{DefinitionId, SagaId};
 use amends::port::message::{Address, Message, Notice};
 use amends::port::{
-    Commit, Confirm, Delivery, OutboxRow, PortError, Record, Settlement, Store, Subscription,
-    Summary, Transport, async_trait,
+    Choice, Commit, Confirm, Delivery, OutboxRow, PortError, Record, Settlement, Store,
+    Subscription, Summary, Transport, async_trait,
 };
 use amends::{Broker, Builder, DeadLetter, Timestamp};
 use amends_test_support::eventually;
@@ -49,6 +49,8 @@ pub enum Commits {
 pub struct Tap {
     pub publishes: Traps<Message, Publish>,
     pub commits: Traps<Commit, Commits>,
+    /// What these catch is acknowledged, and goes no further.
+    pub deliveries: Arc<Traps<Message, ()>>,
     pub store: Arc<dyn Store>,
     transport: Arc<dyn Transport>,
     subscribers: Mutex<HashMap<Address, mpsc::UnboundedSender<Delivery>>>,
@@ -76,6 +78,7 @@ pub fn key(message: &Message) -> &str {
     match message {
         Message::Request(request) => &request.saga.key,
         Message::Notice(saga, _) => &saga.key,
+        Message::Event(event) => &event.key,
     }
 }
 
@@ -86,8 +89,8 @@ pub fn writes(key: &'static str, revision: i64) -> impl Fn(&Commit) -> bool {
 
 impl Tap {
     pub fn new(store: Arc<dyn Store>, transport: Arc<dyn Transport>) -> Arc<Self> {
-        let (publishes, commits, subscribers) = Default::default();
-        Arc::new(Self { publishes, commits, store, transport, subscribers })
+        let (publishes, commits, deliveries, subscribers) = Default::default();
+        Arc::new(Self { publishes, commits, deliveries, store, transport, subscribers })
     }
 
     /// Has a process use this store and this transport.
@@ -98,7 +101,12 @@ impl Tap {
     /// Gives a message to this very process, and tells how it is settled.
     pub fn hand(&self, message: &Message) -> oneshot::Receiver<Settlement> {
         let (delivery, settlement) = Delivery::new(unhurried(message.clone()));
-        self.subscribers.lock().unwrap()[&message.address()].send(delivery).unwrap();
+        let is_for = |address: &Address| match (address.interest(), message) {
+            (Some(interest), Message::Event(event)) => interest.wants(&event.name),
+            _ => *address == message.address(),
+        };
+        let subscribers = self.subscribers.lock().unwrap();
+        subscribers.iter().find(|it| is_for(it.0)).unwrap().1.send(delivery).unwrap();
         settlement
     }
 
@@ -150,10 +158,14 @@ impl Transport for Tap {
         let mut inner = self.transport.subscribe(address, prefetch).await?;
         let (subscriber, subscription) = mpsc::unbounded_channel();
         self.subscribers.lock().unwrap().insert(address.clone(), subscriber.clone());
+        let traps = self.deliveries.clone();
         tokio::spawn(async move {
             loop {
                 tokio::select! {
-                    Some(delivery) = inner.recv() => drop(subscriber.send(delivery)),
+                    Some(delivery) = inner.recv() => match traps.spring(&delivery.message) {
+                        Some(_) => delivery.receipt.acknowledge(),
+                        None => drop(subscriber.send(delivery)),
+                    },
                     () = subscriber.closed() => return,
                 }
             }
@@ -171,6 +183,10 @@ impl Transport for Tap {
 
     async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError> {
         self.transport.dead_letters(most).await
+    }
+
+    async fn redrive(&self, choice: Choice<'_>) -> Result<usize, PortError> {
+        self.transport.redrive(choice).await
     }
 
     async fn close(&self) {
@@ -234,6 +250,10 @@ impl Store for Tap {
 
     async fn dead_letters(&self, most: u32) -> Result<Vec<DeadLetter>, PortError> {
         self.store.dead_letters(most).await
+    }
+
+    async fn exhume(&self, letter: &DeadLetter) -> Result<(), PortError> {
+        self.store.exhume(letter).await
     }
 
     async fn close(&self) {

@@ -1,0 +1,229 @@
+//! What a party tells the others. All of it follows from its state, so it can be told again.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::Machine;
+use crate::choreography::{Account, Body, Halt, Line, Part, Raw, Reason, Signalled, Subject, What};
+use crate::event::Publication;
+use crate::graph::Role;
+use crate::id::StepId;
+use crate::limits;
+use crate::state::{Fact, Note, Progress, Trouble};
+
+/// Where the refusal of one of its events is kept among a saga's stuck steps.
+pub(super) const UNSENT: StepId = StepId::MAX;
+/// The setbacks that one event lists.
+const MOST_SETBACKS: usize = 32;
+/// A larger rejection is told only as the cause of the rollback.
+const LARGEST_REJECTION: usize = 64 << 10;
+const QUICKEST_REMINDER: Duration = Duration::from_secs(1);
+const SLOWEST_REMINDER: Duration = Duration::from_hours(24);
+
+impl Machine<'_> {
+    /// All that this party has to say so far.
+    pub(super) fn subjects(&self) -> BTreeSet<Subject> {
+        let (graph, state, mut said) = (self.graph, &*self.state, BTreeSet::new());
+        if !graph.announces() {
+            return said;
+        }
+        let (party, told) = (graph.party(), &state.stage.told);
+        let mut say = |subject, is_so: bool| said.extend(is_so.then_some(subject));
+        say(Subject::Started, matches!(graph.part(), None | Some(Part::Starter)));
+        let end = if self.is_rolling_back() { Subject::Compensated } else { Subject::Completed };
+        say(end, graph.decides() && state.has_ended());
+        let is_news =
+            told.reason.is_some() || (told.number > 0 && !(state.has_ended() && graph.decides()));
+        say(Subject::Trouble(party.into(), told.number), is_news);
+        if graph.part().is_none() {
+            return said;
+        }
+        for step in graph.outcomes().filter(|&step| graph.owns(step)) {
+            let progress = state.progress(step);
+            say(Subject::Outcome(step), self.is_settled(step));
+            say(Subject::Waiting(step), matches!(progress, Progress::Waiting(_)));
+            say(Subject::Undone(step), progress.is_undone() && state.open(step, false) == 0);
+            if self.is_rolling_back() && graph.is_up_to_pivot(step) {
+                say(Subject::Halted(party.into()), true);
+            }
+        }
+        say(Subject::TooLate, graph.decides() && state.known.cancelling.is_some());
+        if graph.watches() && !state.has_ended() && !self.is_rolling_back() {
+            state.known.early.iter().for_each(|signal| say(Subject::Signal(signal.id), true));
+            say(Subject::Cancel, state.known.cancelling.is_some());
+        }
+        for (party, it) in state.stage.troubles.iter().filter(|_| !state.has_ended()) {
+            say(Subject::Resume(party.clone(), it.number), it.is_asked_to_resume);
+        }
+        said
+    }
+
+    /// Whether `step` has gone as far forward as it will.
+    fn is_settled(&self, step: StepId) -> bool {
+        match (self.state.progress(step), self.graph.call(step)) {
+            (Progress::Calling(items), Some(call)) => {
+                let is_cut_short = self.is_halting() && call.role != Role::OnRollback;
+                items.is_complete() || (is_cut_short && self.state.open(step, false) == 0)
+            }
+            (Progress::Decided(_) | Progress::Heard(_), None) => true,
+            _ => false,
+        }
+    }
+
+    /// The events for what was not `said` before this transition.
+    pub(super) fn announce(&mut self, said: &BTreeSet<Subject>) -> Vec<Publication> {
+        if !self.graph.announces() {
+            return Vec::new();
+        }
+        self.own_up();
+        let mut subjects = self.subjects();
+        subjects.retain(|subject| self.repeats || !said.contains(subject));
+        subjects.extend(self.reminder.take());
+        // Only a saga that is written has its messages in the outbox.
+        if !subjects.is_empty() {
+            self.state.touch();
+        }
+        let event =
+            |subject| Some(self.graph.publish(self.state, subject, &self.body(subject)?, self.now));
+        subjects.iter().filter_map(event).collect()
+    }
+
+    /// Notes a change between stalled and not, or a stall that has outlived a resumption.
+    fn own_up(&mut self) {
+        let unsent = self.state.stuck.get(&UNSENT).cloned();
+        let reason = unsent.or_else(|| self.state.status().reason().map(str::to_owned));
+        let told = &mut self.state.stage.told;
+        if !self.graph.watches()
+            && (told.is_asked_to_resume || told.reason.is_some() != reason.is_some())
+        {
+            *told = Trouble {
+                number: told.number.saturating_add(1),
+                reason,
+                is_asked_to_resume: false,
+            };
+            self.state.touch();
+        }
+    }
+
+    /// The broker will not take one of its events. Resuming sends them all again.
+    pub(super) fn note_unsent(&mut self, reason: &str) {
+        let reason = limits::reason(reason);
+        if self.state.stuck.insert(UNSENT, reason.clone()).is_none() {
+            self.record(Fact::Noted(Note::Stalled { reason }));
+        }
+    }
+
+    fn body(&self, subject: &Subject) -> Option<Body> {
+        let (state, known) = (&*self.state, &self.state.known);
+        let reason = |reason: &Option<String>| Body::Reason(Reason { reason: reason.clone() });
+        Some(match subject {
+            Subject::Started => Body::Payload(Raw(state.input().clone())),
+            Subject::Completed => Body::Payload(Raw(state.output()?.clone())),
+            Subject::Compensated => Body::Cause(Raw::wrap(state.cause()?)),
+            Subject::Outcome(step) | Subject::Waiting(step) => Body::Account(self.account(*step)),
+            Subject::Undone(step) => {
+                Body::Account(Account { log: self.log(*step, true), ..Account::default() })
+            }
+            Subject::Halted(_) => {
+                let is_told = |step: &StepId| self.graph.decides() || self.graph.owns(*step);
+                let begun = known.begun.iter().copied().filter(is_told).collect();
+                let waiting = state.waits().map(|(step, _)| step).filter(is_told).collect();
+                Body::Halt(Halt { cause: Raw::wrap(state.cause()?), begun, waiting })
+            }
+            Subject::Signal(id) => {
+                let signal = known.early.iter().find(|signal| signal.id == *id)?;
+                Body::Signal(Signalled {
+                    name: signal.name.clone(),
+                    signal: Raw(signal.body.clone()),
+                })
+            }
+            Subject::Cancel => reason(&known.cancelling),
+            Subject::Trouble(..) => reason(&state.stage.told.reason),
+            Subject::TooLate | Subject::Resume(..) | Subject::Reminder(..) => reason(&None),
+        })
+    }
+
+    fn account(&self, step: StepId) -> Account {
+        let gave_up = self.state.known.gave_up.as_ref().filter(|(at, _)| *at == step);
+        let cause = gave_up.map(|(_, cause)| Raw::wrap(cause));
+        let mut account = Account { log: self.log(step, false), cause, ..Account::default() };
+        if let Progress::Calling(items) = self.state.progress(step) {
+            account.commands = items.commands.iter().cloned().map(Raw).collect();
+            account.replies =
+                items.replies.iter().map(|it| it.clone().map_or(Raw::NULL, Raw)).collect();
+        }
+        account
+    }
+
+    /// The journal's facts about `step`, or about its undo.
+    fn log(&self, of_step: StepId, of_undo: bool) -> Vec<Line> {
+        let progress = self.state.progress(of_step);
+        let largest_rejection = match progress {
+            Progress::Calling(items) => self.graph.reply_limit(items.commands.len()),
+            _ => 0,
+        };
+        let mut setbacks = 0..MOST_SETBACKS;
+        let lines = self.state.diary.iter().filter_map(|(at, fact)| {
+            let (step, item, what) = match (fact, progress) {
+                (&Fact::Began { step, .. }, _) => (step, 0, What::Sent),
+                (&Fact::Replied { step, item, .. }, _) => (step, item, What::Replied),
+                (&Fact::Rejected { step, item, ref rejection }, _) => {
+                    let fits = rejection.len() <= largest_rejection.min(LARGEST_REJECTION);
+                    (
+                        step,
+                        item,
+                        What::Rejected(if fits { Raw(rejection.clone()) } else { Raw::NULL }),
+                    )
+                }
+                (&Fact::Abandoned { step, item }, _) => (step, item, What::Abandoned),
+                (&Fact::Undone { step, item }, _) => (step, item, What::Undone),
+                (
+                    &(Fact::Checked { step, passed: it, .. } | Fact::Branched { step, taken: it }),
+                    _,
+                ) => (step, 0, What::Decided(it)),
+                (&Fact::Waiting { step, until, .. }, _) => (step, 0, What::Waiting(until)),
+                (&Fact::Heard { step, .. }, Progress::Heard(it)) => {
+                    (step, 0, What::Heard { id: it.id, signal: Raw(it.body.clone()) })
+                }
+                (&Fact::Noted(Note::Setback { call, attempt, ref reason }), _) => {
+                    let what = What::Setback { undo: call.undo, attempt, reason: reason.clone() };
+                    (call.step, call.item, what)
+                }
+                _ => return None,
+            };
+            let is_undo = matches!(what, What::Undone | What::Setback { undo: true, .. });
+            let is_told = step == of_step
+                && is_undo == of_undo
+                && (!matches!(what, What::Setback { .. }) || setbacks.next().is_some());
+            is_told.then_some(Line { at: *at, item, what })
+        });
+        lines.collect()
+    }
+
+    /// Asks all parties to say again what they have said, in case an event was lost with its queue.
+    pub(super) fn remind(&mut self) {
+        let round = self.state.stage.reminder.map_or(0, |(round, _)| round);
+        self.reminder = Some(Subject::Reminder(self.graph.party().into(), round));
+        self.repeat_after_reminder(round);
+    }
+
+    /// One party's reminder stands for the others' too.
+    pub(super) fn repeat_after_reminder(&mut self, round: u32) {
+        self.repeats = true;
+        self.plan_reminder(round.saturating_add(1));
+    }
+
+    /// The pause starts from the longest timeout and doubles. Each party's is a little different.
+    pub(super) fn plan_reminder(&mut self, round: u32) {
+        if self.graph.part().is_none() || self.state.has_ended() {
+            return;
+        }
+        let timeouts = self.graph.calls().map(|(_, call)| call.timeout);
+        let first = timeouts.fold(QUICKEST_REMINDER, Duration::max);
+        let pause = first.saturating_mul(2u32.saturating_pow(round)).min(SLOWEST_REMINDER);
+        let own = self.graph.calls().position(|(step, _)| self.graph.owns(step));
+        let stagger = pause / 4 * own.map_or(0, |index| index.min(7) as u32 + 1);
+        self.state.stage.reminder = Some((round, self.now + pause + stagger));
+        self.state.touch();
+    }
+}

@@ -1,0 +1,37 @@
+//! What a party has heard and not yet used, and what it has said of itself.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
+use crate::choreography::{Body, Subject};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Stage {
+    /// Events that came before their turn, with when they were sent. Halts stay to the end.
+    pub(crate) early: BTreeMap<Subject, (Timestamp, Body)>,
+    /// What this party last announced of its own trouble.
+    pub(crate) told: Trouble,
+    /// What each service last announced of its trouble. A reason goes when it is asked to resume.
+    pub(crate) troubles: BTreeMap<Arc<str>, Trouble>,
+    /// The round of the next reminder, and when that is due.
+    pub(crate) reminder: Option<(u32, Timestamp)>,
+}
+
+#[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
+pub(crate) struct Trouble {
+    /// Counts the changes, so that an old announcement is known for one.
+    pub(crate) number: u32,
+    pub(crate) reason: Option<String>,
+    pub(crate) is_asked_to_resume: bool,
+}
+
+/// When to remind does not decide what a saga does.
+impl Hash for Stage {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (&self.early, &self.told, &self.troubles).hash(hasher);
+    }
+}

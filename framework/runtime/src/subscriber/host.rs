@@ -1,0 +1,221 @@
+//! Takes a subscriber's events from its transport: keys side by side, and each key's in turn.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use amends_core::event::{Interest, Publication};
+use amends_core::id::check_key;
+use amends_core::limits;
+use amends_core::message::{Address, Fault, FaultKind, Message};
+use bytes::Bytes;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::builder::{Selector, Terms};
+use super::listener::Occasion;
+use super::{Listener, Listening};
+use crate::participant::Trouble;
+use crate::port::{Delivery, PortError, Setback, Setup, Subscription, Transport};
+use crate::post::{ClaimCheck, Drafts};
+use crate::{Crew, Patience, Routes, SetupError};
+
+/// The most bytes of claim-checked bodies that one subscriber has in memory.
+const MOST_CLAIMED: usize = 2 * limits::CLAIM_CHECKED;
+
+struct Host {
+    terms: Terms,
+    listeners: Vec<Option<Listener>>,
+    claim_check: ClaimCheck,
+    claimed: Semaphore,
+    crew: Crew,
+    patience: Patience,
+}
+
+/// Starts `subscribers`, which have no [mistakes](Listening::mistakes). Stopping `crew` drains them.
+pub async fn start_all(
+    subscribers: Vec<Listening>,
+    setup: &Setup,
+    routes: &Routes,
+    crew: &Crew,
+) -> Result<(), SetupError> {
+    for subscriber in subscribers {
+        let interest = subscriber.interest();
+        let host = Arc::new(Host {
+            listeners: (subscriber.open)(setup.clone()).await?,
+            terms: subscriber.terms,
+            claim_check: setup.office.claim_check.clone(),
+            claimed: Semaphore::new(MOST_CLAIMED),
+            crew: crew.clone(),
+            patience: Patience::new("reaching a subscriber's database or object store"),
+        });
+        for transport in routes.for_events() {
+            if let Some(share) = share(interest.clone(), transport, routes) {
+                let address = Address::Subscriber(share.into());
+                crew.spawn(
+                    host.clone().run(transport.subscribe(&address, host.terms.concurrency).await?),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The part of `interest` that comes by `transport`, if any does.
+fn share(
+    mut interest: Interest,
+    transport: &Arc<dyn Transport>,
+    routes: &Routes,
+) -> Option<Interest> {
+    let carries = |family: &str| Arc::ptr_eq(routes.of_family(family), transport);
+    interest.patterns.retain(|pattern| pattern.family().is_none_or(carries));
+    interest.feeds.retain(|feed| carries(&feed.source));
+    (interest.patterns.len() + interest.feeds.len() > 0).then_some(interest)
+}
+
+impl Host {
+    async fn run(self: Arc<Self>, mut subscription: Subscription) {
+        // A key is here while one of its events is being handled, with those that wait behind it.
+        let mut lines = HashMap::<String, VecDeque<Delivery>>::new();
+        let (mut running, mut in_hand) = (JoinSet::new(), 0);
+        let mut stopping = std::pin::pin!(self.crew.stopping());
+        loop {
+            let next = tokio::select! {
+                biased;
+                () = &mut stopping => break,
+                Some(done) = running.join_next() => {
+                    in_hand -= 1;
+                    let Ok(Some(key)) = done else { continue };
+                    let next = lines.get_mut(&key).and_then(VecDeque::pop_front);
+                    if next.is_none() {
+                        lines.remove(&key);
+                    }
+                    next.map(|delivery| (Some(key), delivery))
+                }
+                Some(delivery) = subscription.recv(), if in_hand < self.terms.concurrency => {
+                    in_hand += 1;
+                    let key = self.line_of(&delivery.message);
+                    match key.clone().map(|key| lines.entry(key)) {
+                        Some(Entry::Occupied(mut line)) => {
+                            line.get_mut().push_back(delivery);
+                            None
+                        }
+                        vacant => {
+                            vacant.map(Entry::or_default);
+                            Some((key, delivery))
+                        }
+                    }
+                }
+            };
+            if let Some((key, delivery)) = next {
+                let taking = self.clone().take(delivery);
+                running.spawn(async move {
+                    taking.await;
+                    key
+                });
+            }
+        }
+        drop((subscription, lines));
+        while running.join_next().await.is_some() {}
+    }
+
+    /// Messages with no key have no order, unless the subscriber asks for one.
+    fn line_of(&self, message: &Message) -> Option<String> {
+        let Message::Event(event) = message else { return None };
+        (self.terms.in_order || !event.key.is_empty()).then(|| event.key.clone())
+    }
+
+    /// If the host stops during an outage or a pause, the event goes back.
+    async fn take(
+        self: Arc<Self>,
+        Delivery { message, receipt, mut attempt, withdrawn, .. }: Delivery,
+    ) {
+        let Message::Event(event) = message else {
+            return receipt.dead_letter("a saga's message was sent to a subscriber");
+        };
+        let withdrawn = withdrawn.unwrap_or_default();
+        while !withdrawn.is_cancelled() {
+            let fault =
+                match self.crew.persist(&self.patience, || self.try_once(&event, attempt)).await {
+                    Some(Some(fault)) => fault,
+                    Some(None) => return receipt.acknowledge(),
+                    None => return,
+                };
+            let pause = self.terms.ladder.get(attempt.saturating_sub(1) as usize);
+            match pause.filter(|_| fault.kind != FaultKind::Bug) {
+                Some(&pause) if self.terms.in_order => {
+                    let Some(_) = self
+                        .crew
+                        .unless_stopping(tokio::time::timeout(pause, withdrawn.cancelled()))
+                        .await
+                    else {
+                        return;
+                    };
+                    attempt += 1;
+                }
+                pause => {
+                    let (reason, again) = (fault.reason, pause.is_some());
+                    return receipt.set_back(Setback { reason, attempts: attempt, again });
+                }
+            }
+        }
+    }
+
+    /// Gives the fault, if the attempt has one. An error is an outage, which costs no attempt.
+    async fn try_once(
+        &self,
+        event: &Publication,
+        attempt: u32,
+    ) -> Result<Option<Fault>, PortError> {
+        match self.react(event, attempt).await {
+            Ok(()) => Ok(None),
+            Err(Trouble::Fault(fault)) => Ok(Some(fault)),
+            Err(Trouble::Unreadable(reason)) => Ok(Some(Fault::bug(reason))),
+            Err(Trouble::Outage(error)) => Err(error),
+        }
+    }
+
+    async fn react(&self, event: &Publication, attempt: u32) -> Result<(), Trouble> {
+        let Terms { name: subscriber, selectors, timeout, .. } = &self.terms;
+        // Another build of this subscriber may have what this one lacks.
+        let lacks = || {
+            Fault::new(
+                FaultKind::Transient,
+                format!("subscriber {subscriber} has no handler for {}", event.name),
+            )
+        };
+        let found =
+            selectors.iter().zip(&self.listeners).find(|(selector, _)| selector.takes(event));
+        let (selector, listener) = found.ok_or_else(lacks)?;
+        let Some(Listener(listener)) = listener else { return Ok(()) };
+
+        let claimed = ClaimCheck::claimed(event);
+        let _room = self.claimed.acquire_many(claimed.unwrap_or(0).min(MOST_CLAIMED) as u32).await;
+        let body = match claimed {
+            Some(size) => self.fetch(event, size).await?,
+            None => event.body.clone(),
+        };
+        let (id, sender) = match selector {
+            Selector::Events(_) => {
+                (event.id.clone(), event.extra.get("source").map(|it| limits::reason(it)))
+            }
+            Selector::Plain(feed, identify) => {
+                (identify(&body)?, Some(format!("{} {}", feed.source, feed.key.0)))
+            }
+        };
+        check_key(&id)
+            .map_err(|error| Fault::bug(format_args!("its id cannot be an inbox key: {error}")))?;
+        let (timeout, drafts) = (*timeout, Drafts::default());
+        listener
+            .react(&Occasion { subscriber, event, id, sender, body, attempt, timeout, drafts })
+            .await
+    }
+
+    /// A body that is missing or forbidden may be there for another replica, or later.
+    async fn fetch(&self, event: &Publication, size: usize) -> Result<Bytes, Trouble> {
+        self.claim_check.check_out(event, size).await.map_err(|error| match error {
+            PortError::Refused(reason) => Fault::new(FaultKind::Transient, reason).into(),
+            outage => Trouble::Outage(outage),
+        })
+    }
+}
