@@ -36,24 +36,38 @@ impl InProcess {
 
     /// Hands `message` over now, and again after each of its subscriber's pauses.
     fn deliver(&self, address: Address, subscriber: Subscriber, message: Message) -> Confirm {
-        let (store, mut settlement) = (self.store.clone(), send(&subscriber, message.clone(), 1));
+        let (store, settlement) = (self.store.clone(), send(&subscriber, message.clone(), 1));
         Box::pin(async move {
-            let mut attempt = 1;
-            loop {
-                let settled = settlement.await.map_err(|_| untaken(&address))?;
-                let Some(setback) = settled.setback(attempt) else { return Ok(()) };
-                let Some((_, pause)) = setback.rung(&address) else {
-                    let letter =
-                        DeadLetter::new(address.to_string(), setback.reason, (&message).into());
-                    let buried = store.bury(&letter.after(setback.attempts)).await;
-                    return buried.map_err(|error| PortError::Unavailable(error.to_string()));
-                };
-                _ = tokio::time::timeout(pause, subscriber.closed()).await;
-                attempt = setback.attempts + 1;
-                settlement = send(&subscriber, message.clone(), attempt);
+            match settlement.await {
+                Ok(Settlement::Acknowledged) => Ok(()),
+                settled => {
+                    Box::pin(follow_up(&*store, (&address, &subscriber), &message, settled.ok()))
+                        .await
+                }
             }
         })
     }
+}
+
+/// Sees a message that was not acknowledged at once to its effect or its dead letter.
+async fn follow_up(
+    store: &dyn Store,
+    (address, subscriber): (&Address, &Subscriber),
+    message: &Message,
+    mut settled: Option<Settlement>,
+) -> Result<(), PortError> {
+    let mut attempt = 1;
+    while let Some(setback) = settled.ok_or_else(|| untaken(address))?.setback(attempt) {
+        let Some((_, pause)) = setback.rung(address) else {
+            let letter = DeadLetter::new(address.to_string(), setback.reason, message.into());
+            let buried = store.bury(&letter.after(setback.attempts)).await;
+            return buried.map_err(|error| PortError::Unavailable(error.to_string()));
+        };
+        _ = tokio::time::timeout(pause, subscriber.closed()).await;
+        attempt = setback.attempts + 1;
+        settled = send(subscriber, message.clone(), attempt).await.ok();
+    }
+    Ok(())
 }
 
 fn send(subscriber: &Subscriber, message: Message, attempt: u32) -> oneshot::Receiver<Settlement> {

@@ -5,7 +5,8 @@ use hashlink::LinkedHashMap;
 
 /// A saga as this lane last saw it in the store. Another replica may have moved it on since.
 pub(super) struct Known {
-    pub(super) state: State,
+    /// Boxed, since a round moves it several times.
+    pub(super) state: Box<State>,
     /// 0 if it is not stored yet.
     pub(super) revision: i64,
     pub(super) wake_at: Option<Timestamp>,

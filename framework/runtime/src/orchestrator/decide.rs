@@ -21,7 +21,6 @@ const LOOK_AGAIN: Duration = Duration::from_mins(1);
 type Graphs = HashMap<DefinitionId, Graph>;
 
 /// What a lane has of a saga before it decides.
-#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Found {
     Cached(Known),
     Loaded(Record),
@@ -82,7 +81,7 @@ fn open(graphs: &Graphs, record: &Record) -> Result<Known, String> {
              restore them, and give the change a new version"
         ));
     }
-    Ok(Known { state, revision: record.revision, wake_at: record.wake_at })
+    Ok(Known { state: state.into(), revision: record.revision, wake_at: record.wake_at })
 }
 
 /// Why this replica cannot run a saga.
@@ -159,11 +158,12 @@ fn apply(
     if let (None, Task::Start { saga, run, input }) = (&known, task) {
         let state =
             machine::create(graph(&saga.definition)?, saga.clone(), *run, input.clone(), now);
-        *known = Some(Known { state: state.map_err(Miss::Refused)?, revision: 0, wake_at: None });
+        *known =
+            Some(Known { state: state.map_err(Miss::Refused)?.into(), revision: 0, wake_at: None });
     }
     if let (None, Task::Hear { saga, news }) = (&known, task) {
         let state = machine::join(graph(&saga.definition)?, saga.clone(), news);
-        *known = state.map(|state| Known { state, revision: 0, wake_at: None });
+        *known = state.map(|state| Known { state: state.into(), revision: 0, wake_at: None });
     }
     let state = &mut known.as_mut().ok_or(Miss::NotFound)?.state;
     let input = match task {

@@ -58,18 +58,19 @@ impl Lane {
         }
         match self.commit(&mut parts).await {
             Ok(mut parcels) => {
-                let mut answers: HashMap<_, _> =
-                    parts.into_iter().filter_map(|part| self.conclude(part)).collect();
-                // What a caller tells a choreography is then under way, even if this process stops.
-                let is_steered = |it: &&mut Parcel| {
-                    self.core.graphs.get(&it.saga.definition).is_some_and(Graph::watches)
-                };
-                parcels
+                let graphs = &self.core.graphs;
+                // What a caller tells a choreography is under way by its answer, even if this process then stops.
+                let steered = parcels
                     .iter_mut()
-                    .filter(is_steered)
-                    .for_each(|it| it.answers = answers.remove(&it.saga.id));
+                    .filter(|it| graphs.get(&it.saga.definition).is_some_and(Graph::watches));
+                let mut steered: HashMap<_, _> =
+                    steered.map(|it| (it.saga.id, &mut it.answers)).collect();
+                for (saga, answers) in parts.into_iter().filter_map(|part| self.conclude(part)) {
+                    if let Some(held) = steered.remove(&saga) {
+                        *held = Some(answers);
+                    }
+                }
                 self.core.relay.send(&self.core, parcels, began);
-                drop(answers);
                 batch.extend(works);
                 Ok(())
             }
