@@ -14,7 +14,7 @@ async fn chaos(arguments: &str) -> (bool, String) {
 
 #[tokio::test]
 async fn a_short_chaos_run_over_every_pairing_finds_nothing_wrong() {
-    let (sagas, faults) = (250 * PAIRINGS.len(), 8 * PAIRINGS.len());
+    let (sagas, faults) = (500 * PAIRINGS.len(), 8 * PAIRINGS.len());
     let (passed, report) = chaos(&format!("--sagas {sagas} --faults {faults} --seed 1")).await;
     assert!(passed, "{report}");
     for pairing in PAIRINGS {
